@@ -1,0 +1,1 @@
+"""Sparse and Bayesian acoustic source localization."""

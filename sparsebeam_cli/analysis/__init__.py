@@ -1,0 +1,1 @@
+"""From maps to sources, levels and warnings."""

@@ -1,0 +1,1 @@
+"""One thin module per command. Each imports its work inside the function body."""

@@ -1,0 +1,82 @@
+"""The sections that describe the input, the array, the medium and the spectrum."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from sparsebeam_cli.limits import MAX_BLOCK_SIZE
+from sparsebeam_cli.settings import NonNegative, Positive, Section, Vector
+
+
+class Calibrator(Section):
+    """A recording of a sound calibrator: one file, or one file for each channel."""
+
+    recording: str | list[str]
+    level_db: float = 94.0
+    frequency_hz: Positive = 1000.0
+
+
+class Input(Section):
+    dataset: str | None = None
+    channel_axis: Literal[0, 1] | None = None
+    sample_rate_hz: Positive | None = None
+    calibration: Positive | list[float] | str | Calibrator | None = None
+    exclude_channels: list[Annotated[int, Field(ge=0)]] = Field(default_factory=list)
+    dead_channels: Literal["exclude", "keep"] = "exclude"
+    start_s: NonNegative = 0.0
+    duration_s: Positive | None = None
+    conjugate: bool = False
+    background: str | None = None
+
+
+class Array(Section):
+    positions: str | list[Annotated[list[float], Field(min_length=2, max_length=3)]] | None = None
+    reference: Literal["centroid"] | Vector = "centroid"
+
+
+class ShearLayerPlane(Section):
+    """The plane on which one coordinate has the given value."""
+
+    x_m: float | None = None
+    y_m: float | None = None
+    z_m: float | None = None
+
+    @model_validator(mode="after")
+    def _one_axis(self) -> Self:
+        if len(self.model_dump(exclude_none=True)) != 1:
+            raise ValueError("give one of x_m, y_m and z_m")
+        return self
+
+
+class MediumSection(Section):
+    fluid: Literal["air", "water"] = "air"
+    sound_speed_m_s: Positive | None = None
+    temperature_c: Annotated[float, Field(gt=-100, lt=1500)] | None = None
+    density_kg_m3: Positive | None = None
+    mach: Vector | None = None
+    shear_layer: ShearLayerPlane | None = None
+
+    @model_validator(mode="after")
+    def _one_speed(self) -> Self:
+        if self.sound_speed_m_s is not None and self.temperature_c is not None:
+            raise ValueError("give sound_speed_m_s or temperature_c, not both")
+        return self
+
+
+class Spectrum(Section):
+    block_size: Annotated[int, Field(ge=4, le=MAX_BLOCK_SIZE)] = 1024
+    overlap: Annotated[float, Field(ge=0, le=0.95)] = 0.5
+    window: Literal["hann", "rectangular", "hamming", "blackman", "flattop"] = "hann"
+    frequencies_hz: Annotated[list[Positive], Field(min_length=1)] | None = None
+    range_hz: Annotated[list[NonNegative], Field(min_length=2, max_length=2)] | None = None
+    bands: Literal["octave", "third-octave", "total"] | None = None
+    weighting: Literal["Z", "A", "C"] = "Z"
+    frame_s: Positive | None = None
+
+    @model_validator(mode="after")
+    def _one_choice_of_frequencies(self) -> Self:
+        if self.frequencies_hz and self.range_hz:
+            raise ValueError("give frequencies_hz or range_hz, not both")
+        if self.range_hz and self.range_hz[0] > self.range_hz[1]:
+            raise ValueError("write range_hz as [lowest, highest]")
+        return self

@@ -1,0 +1,174 @@
+"""The few frozen types that data passes through.
+
+Axes: T frames, F frequencies, M microphones, N grid points, L snapshots, R columns of a CSM
+factor, K chosen grid points ("cells"), E edges.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Real = NDArray[np.floating[Any]]
+Complex = NDArray[np.complexfloating[Any, Any]]
+Index = NDArray[np.integer[Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Spectra:
+    """The bins of one frame, as snapshots or as CSMs: exactly one of the two is stored."""
+
+    frequency_hz: Real  # (F,), ascending
+    n_snapshots: int
+    snapshots: Complex | None = None  # (F, M, L), Pa rms
+    stored_csm: Complex | None = None  # (F, M, M), Pa^2
+    time_s: float = 0.0  # the frame's centre
+    bin_width_hz: float | None = None  # unknown for a user's own spectra
+    # Overlapping blocks and a window's leakage make snapshots and bins worth less than one each.
+    snapshot_worth: float = 1.0
+    bin_worth: float = 1.0
+
+    @cached_property
+    def csm(self) -> Complex:
+        """mean(X_i conj(X_j)), (F, M, M), Pa^2."""
+        if self.stored_csm is not None:
+            return self.stored_csm
+        assert self.snapshots is not None
+        return self.snapshots @ self.snapshots.conj().mT / self.n_snapshots
+
+    @cached_property
+    def channel_power(self) -> Real:
+        """The CSM's diagonal, (F, M), Pa^2."""
+        if self.snapshots is None:
+            return np.diagonal(self.csm, axis1=1, axis2=2).real
+        return np.vecdot(self.snapshots, self.snapshots).real / self.n_snapshots
+
+    @cached_property
+    def factor(self) -> Complex:
+        """Y with CSM = Y Y^H, (F, M, R), R <= M. One snapshot is its own factor, phase and all."""
+        if self.snapshots is not None and self.n_snapshots <= self.snapshots.shape[1]:
+            return self.snapshots / np.sqrt(self.n_snapshots)
+        values, vectors = np.linalg.eigh(self.csm)
+        strongest_first = slice(None, -self.n_snapshots - 1, -1)
+        return (vectors * np.sqrt(values.clip(min=0))[:, None, :])[..., strongest_first]
+
+    @property
+    def n_independent(self) -> float:
+        """The number of independent snapshots that the CSM's scatter corresponds to."""
+        return max(1.0, self.n_snapshots * self.snapshot_worth)
+
+    def select(self, bins: slice | Index) -> Self:
+        return replace(
+            self,
+            frequency_hz=self.frequency_hz[bins],
+            snapshots=None if self.snapshots is None else self.snapshots[bins],
+            stored_csm=None if self.stored_csm is None else self.stored_csm[bins],
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """The bins that are summed into one map."""
+
+    centre_hz: float
+    lower_hz: float
+    upper_hz: float
+    bins: slice  # into the chosen frequencies
+    shares: Real  # of each of those bins' power that falls in the band
+
+
+GridKind = Literal["positions", "directions", "broadside", "points"]
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Candidate sources and which of them are neighbours. N runs over `axes` in C order."""
+
+    kind: GridKind
+    axes: dict[str, Real]  # the axes that were given as ranges; {"point": ...} for a point list
+    coordinates: dict[str, Real]  # each (N,), fixed ones too: x_m y_m z_m, azimuth_deg ...
+    edges: Index  # (E, 2), each pair once
+    cell_size: Real  # (N,), length, area, volume or solid angle, scaled to mean 1
+    wraps: bool = False  # azimuth covers the full circle
+    array_frame: Real | None = None  # broadside only: (2, 3), along the array and normal to it
+
+    @property
+    def size(self) -> int:
+        return len(self.cell_size)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(axis) for axis in self.axes.values())
+
+    @property
+    def plane_waves(self) -> bool:
+        return self.kind in ("directions", "broadside")
+
+    @cached_property
+    def points(self) -> Real:
+        """(N, 3): positions in metres, or unit vectors that point at the sources."""
+        return self.points_at(self.coordinates)
+
+    def points_at(self, coordinates: Mapping[str, Real]) -> Real:
+        """Like `points`, for any values of `coordinates`, on the grid or off it."""
+        if self.array_frame is not None:
+            angle = np.radians(coordinates["angle_deg"])
+            return np.stack([np.sin(angle), np.cos(angle)], axis=-1) @ self.array_frame
+        if self.kind == "directions":
+            azimuth = np.radians(coordinates["azimuth_deg"])
+            elevation = np.radians(coordinates["elevation_deg"])
+            flat = np.cos(elevation)
+            return np.stack(
+                [flat * np.cos(azimuth), flat * np.sin(azimuth), np.sin(elevation)], axis=-1
+            )
+        return np.stack([coordinates[name] for name in ("x_m", "y_m", "z_m")], axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class RowField:
+    """A source factor X, stored by its non-zero rows: the sources' CSM at the reference is X X^H.
+
+    Where the data is one snapshot, R = 1 and the column is the complex amplitude.
+    """
+
+    cells: Index  # (K,), ascending
+    rows: Complex  # (K, R), Pa rms at the reference
+
+
+@dataclass(frozen=True, eq=False)
+class FilterField:
+    """A dense source factor, stored by its filter: X = gains[:, None] * (A^H mixer Y).
+
+    A is `Propagation.transfer` and Y is `Spectra.factor`.
+    """
+
+    gains: Real  # (N,)
+    mixer: Complex | None = None  # (M, M); None is the identity
+    blurs: bool = False  # a sum over cells must be divided by the filter's point-spread sum
+    diagonal_removed: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """What a method makes of one bin. Plain data, so that it can travel between processes."""
+
+    power: Real  # (N,), Pa^2 at the reference, or a pseudo-spectrum
+    diagnostics: dict[str, float]  # converged, iterations, explained, then the method's own
+    field: RowField | FilterField | None = None  # None: the cells' powers simply add
+    maps: Mapping[str, Real] | None = None  # further (N,) results to store, such as the aperture
+    noise: Complex | None = None  # (M, M) or its diagonal (M,): the noise CSM that was fitted
+    warning: str | None = None
+    state: Any = None  # the method's own, for a warm start in the next frame
+
+
+@dataclass(frozen=True)
+class Source:
+    """One row of the source table."""
+
+    coordinates: dict[str, float]  # the keys of `Grid.coordinates`
+    power: float
+    # Standard errors and extents by column name: x_error_m, level_error_db, x_extent_m ...
+    details: dict[str, float] = field(default_factory=dict)

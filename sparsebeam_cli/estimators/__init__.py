@@ -1,0 +1,1 @@
+"""The table of methods, and one module per family."""

@@ -1,0 +1,12 @@
+"""The base of every method's `method:` section."""
+
+from sparsebeam_cli.settings import Section
+
+
+class Options(Section):
+    name: str
+
+    @property
+    def couples_bins(self) -> bool:
+        """Whether the method must be given all bins of a band at once."""
+        return False

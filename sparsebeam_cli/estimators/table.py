@@ -1,0 +1,59 @@
+"""Every method. Rows are strings, so listing them imports no numerics.
+
+A method is `function(problem, options) -> list[Estimate]`, one estimate for each bin.
+"""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from sparsebeam_cli.datatypes import Estimate
+    from sparsebeam_cli.estimators.options import Options
+    from sparsebeam_cli.problem import Problem
+
+# sparse: power stands where the sources are. beam: it is smeared by a point-spread function.
+# pseudo: peaks mark the sources, but their height is no level.
+MapKind = Literal["sparse", "beam", "pseudo"]
+
+
+class Method(NamedTuple):
+    module: str
+    function_name: str
+    options_name: str
+    kind: MapKind
+    amplitudes: bool = False  # it estimates complex source amplitudes
+
+    @property
+    def function(self) -> Callable[["Problem", Any], list["Estimate"]]:
+        return getattr(import_module(f"{__package__}.{self.module}"), self.function_name)
+
+    @property
+    def options(self) -> type["Options"]:
+        return getattr(import_module(f"{__package__}.{self.module}"), self.options_name)
+
+
+DEFAULT_METHOD = "ibf"
+
+METHODS = {
+    "cbf": Method("beamformers", "cbf", "Cbf", "beam"),
+    "functional": Method("beamformers", "functional", "Functional", "beam"),
+    "mvdr": Method("beamformers", "mvdr", "Mvdr", "beam"),
+    "music": Method("pseudo_spectra", "music", "Music", "pseudo"),
+    "srp-phat": Method("pseudo_spectra", "srp_phat", "SrpPhat", "pseudo"),
+    "clean-sc": Method("clean", "clean_sc", "CleanSc", "sparse"),
+    "damas": Method("power_fit", "damas", "Damas", "sparse"),
+    "cmf": Method("power_fit", "cmf", "Cmf", "sparse"),
+    "power-fused-lasso": Method("power_fit", "power_fused_lasso", "PowerFusedLasso", "sparse"),
+    "least-squares": Method("block_sparse", "minimum_norm", "LeastSquares", "beam", True),
+    "tikhonov": Method("block_sparse", "minimum_norm", "Tikhonov", "beam", True),
+    "lasso": Method("block_sparse", "penalised", "Lasso", "sparse", True),
+    "weighted-lasso": Method("block_sparse", "penalised", "WeightedLasso", "sparse", True),
+    "tv": Method("block_sparse", "penalised", "TotalVariation", "sparse", True),
+    "fused-lasso": Method("block_sparse", "penalised", "FusedLasso", "sparse", True),
+    "elastic-net": Method("block_sparse", "penalised", "ElasticNet", "sparse", True),
+    "bf": Method("focusing", "bf", "Bf", "beam", True),
+    "ibf": Method("focusing", "ibf", "Ibf", "sparse", True),
+    "bbf": Method("focusing", "bbf", "Bbf", "sparse", True),
+    "sbl": Method("focusing", "sbl", "Sbl", "sparse", True),
+}

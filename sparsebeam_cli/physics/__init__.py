@@ -1,0 +1,1 @@
+"""Grids, propagation, radiation and simulated scenes."""

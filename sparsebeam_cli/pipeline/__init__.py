@@ -1,0 +1,1 @@
+"""Joins files, physics and estimators into runs."""

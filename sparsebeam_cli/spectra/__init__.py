@@ -1,0 +1,1 @@
+"""From samples to snapshots, cross-spectral matrices and bands."""
