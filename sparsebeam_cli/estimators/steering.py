@@ -4,11 +4,13 @@ from typing import Literal
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Complex, Real
+from sparsebeam_cli.datatypes import Complex, Estimate, FilterField, Real, Spectra
 from sparsebeam_cli.problem import Problem
 
 # Sarradj's formulations III, IV, I and II.
 Steering = Literal["true-level", "true-location", "classic", "inverse"]
+
+TINY = 1e-300  # stands in for the zero of a silent bin in a division
 
 
 def steer(problem: Problem, steering: Steering) -> tuple[Complex, Real]:
@@ -27,28 +29,56 @@ def steer(problem: Problem, steering: Steering) -> tuple[Complex, Real]:
 
 
 def beam_power(matrices: Complex, vectors: Complex) -> Real:
-    """v^H H v for Hermitian (F, M, M) and each column of (F, M, N), in the vectors' precision."""
+    """v^H H v for Hermitian (F, M, M) and each column of single-precision (F, M, N)."""
     # Single precision has no room for the squares of very quiet or very loud signals.
-    scale = np.abs(matrices).max(axis=(1, 2), initial=1e-300)[:, None]
-    product = (matrices / scale[..., None]).astype(vectors.dtype) @ vectors
-    real_type = vectors.real.dtype
-    parts = np.einsum("fmn,fmn->fn", product.view(real_type), vectors.view(real_type))
-    return (parts[:, ::2] + parts[:, 1::2]) * scale
+    scale = np.abs(matrices).max(axis=(1, 2), initial=TINY)[:, None]
+    product = (matrices / scale[..., None]).astype(np.complex64) @ vectors
+    return _column_products(product, vectors) * scale
+
+
+def eigenmodes(spectra: Spectra) -> tuple[Real, Complex, Real]:
+    """Each CSM's eigenvalues as ascending shares (F, M), its eigenvectors, and its trace (F, 1)."""
+    values, modes = np.linalg.eigh(spectra.csm)
+    # Roots and ratios would magnify what rounding leaves of a zero eigenvalue.
+    values[values < 1e-12 * values[:, -1:]] = 0
+    total = values.sum(axis=1, keepdims=True)
+    return values / np.maximum(total, TINY), modes, total
+
+
+def mode_power(problem: Problem, modes: Complex, weights: Real) -> Real:
+    """sum_k weights[k] |modes[:, k]^H e|^2 for the unit steering vector e of each point, (F, N).
+
+    A sum of squares stays accurate in a null, where `beam_power` would cancel to rounding noise.
+    """
+    transfer = problem.model.transfer(problem.spectra.frequency_hz, single=True)
+    outputs = (modes.conj().mT * np.sqrt(weights)[..., None]).astype(np.complex64) @ transfer
+    return _column_products(outputs, outputs) / problem.model.column_norms**2
 
 
 def without_diagonal(csm: Complex) -> Complex:
     return csm * (1 - np.eye(csm.shape[-1]))
 
 
-def peak_diagnostics(problem: Problem, power: Real) -> list[dict[str, float]]:
-    """Diagnostics of a direct method: it explains what one source at the map's peak would."""
-    spectra = problem.spectra
+def direct_estimates(
+    problem: Problem, power: Real, field: FilterField | None = None, **own_diagnostics: Real
+) -> list[Estimate]:
+    """Estimates from maps (F, N). Each explains what one source at its peak would."""
+    spectra, model = problem.spectra, problem.model
     peaks = power.argmax(axis=1)
-    transfer = problem.model.transfer(spectra.frequency_hz, single=True)
-    columns = transfer[np.arange(len(peaks)), :, peaks] / problem.model.column_norms[peaks, None]
+    gain, delay_s = model.paths.gain[:, peaks].T, model.paths.delay_s[:, peaks].T
+    columns = gain * np.exp(-2j * np.pi * spectra.frequency_hz[:, None] * delay_s)
     focused = np.vecdot(columns, (spectra.csm @ columns[..., None])[..., 0]).real
-    shares = focused / np.maximum(spectra.channel_power.sum(axis=1), 1e-300)
+    whole = np.einsum("fmm->f", spectra.csm).real * model.column_norms[peaks] ** 2
+    varying = {"explained": (focused / np.maximum(whole, TINY)).clip(0, 1), **own_diagnostics}
+    rows = zip(*(values.tolist() for values in varying.values()), strict=True)
+    fixed = {"converged": 1.0, "iterations": 0.0}
     return [
-        {"converged": True, "iterations": 0, "explained": share}
-        for share in shares.clip(0, 1).tolist()
+        Estimate(bin_power, fixed | dict(zip(varying, row, strict=True)), field)
+        for bin_power, row in zip(power, rows, strict=True)
     ]
+
+
+def _column_products(left: Complex, right: Complex) -> Real:
+    """Re(left^H right), column by column."""
+    parts = np.einsum("fmn,fmn->fn", left.view(np.float32), right.view(np.float32))
+    return np.add(parts[:, ::2], parts[:, 1::2], dtype=float)
