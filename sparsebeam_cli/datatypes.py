@@ -172,3 +172,12 @@ class Source:
     power: float
     # Standard errors and extents by column name: x_error_m, level_error_db, x_extent_m ...
     details: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Values for the result file. `dims` names their axes after time and frequency."""
+
+    values: NDArray[Any]
+    units: str
+    dims: tuple[str, ...] = ()

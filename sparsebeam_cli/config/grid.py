@@ -1,0 +1,89 @@
+"""The `grid:` section. A scene's sources are placed with the same keys."""
+
+import math
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from sparsebeam_cli.datatypes import Grid, GridKind, Real
+from sparsebeam_cli.limits import MAX_GRID_POINTS, MAX_TRANSFER_ENTRIES, refuse_above
+from sparsebeam_cli.physics import grids
+from sparsebeam_cli.settings import AxisSpec, Range, Section, Vector, axis_values
+
+_KEYS: dict[GridKind, tuple[str, ...]] = {
+    "positions": ("x_m", "y_m", "z_m"),
+    "directions": ("azimuth_deg", "elevation_deg"),
+    "broadside": ("angle_deg",),
+    "points": ("file", "points_m", "faces"),
+}
+_REQUIRED = {
+    "positions": ("x_m", "y_m", "z_m"),
+    "directions": ("azimuth_deg",),
+    "broadside": ("angle_deg",),
+}
+
+
+class GridSection(Section):
+    kind: Literal["positions", "directions", "broadside", "points"] | None = None
+    x_m: AxisSpec | None = None
+    y_m: AxisSpec | None = None
+    z_m: AxisSpec | None = None
+    azimuth_deg: AxisSpec | None = None
+    elevation_deg: AxisSpec | None = None
+    angle_deg: AxisSpec | None = None
+    file: str | None = None
+    points_m: Annotated[list[Vector], Field(min_length=1)] | None = None
+    faces: list[list[Annotated[int, Field(ge=0)]]] | None = None
+
+    @property
+    def resolved_kind(self) -> GridKind:
+        """`kind`, or the one that the keys imply."""
+        implied = (kind for kind, keys in _KEYS.items() if self._given(keys))
+        return self.kind or next(implied, "positions")
+
+    def _given(self, keys: tuple[str, ...]) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in keys if getattr(self, key) is not None}
+
+    @model_validator(mode="after")
+    def _keys_fit_the_kind(self) -> Self:
+        kind = self.resolved_kind
+        for other, keys in _KEYS.items():
+            if other != kind and (stray := self._given(keys)):
+                raise ValueError(
+                    f"{next(iter(stray))} belongs to kind: {other}, not to kind: {kind}, "
+                    f"which takes {', '.join(_KEYS[kind])}"
+                )
+        for key in _REQUIRED.get(kind, ()):
+            if getattr(self, key) is None:
+                raise ValueError(f"{key} is missing; give a number or {{start, stop, step}}")
+        if kind == "points" and (self.file is None) == (self.points_m is None):
+            raise ValueError("give either file or points_m")
+        if self.faces and max(max(face, default=0) for face in self.faces) >= self.size:
+            raise ValueError("faces name a point that points_m lacks; count the points from 0")
+        for key, axis in self._given(("elevation_deg", "angle_deg")).items():
+            if np.abs(axis_values(axis)).max() > 90:
+                raise ValueError(f"keep {key} between -90 and 90")
+        return self
+
+    @property
+    def size(self) -> int:
+        if self.points_m is not None:
+            return len(self.points_m)
+        axes = self._given(_KEYS[self.resolved_kind]).values()
+        return math.prod(axis.count for axis in axes if isinstance(axis, Range))
+
+    def build(self, mics_m: Real) -> Grid:
+        coarser = "use a larger step or a smaller grid"
+        refuse_above(MAX_GRID_POINTS, self.size, "grid points", coarser)
+        entries = self.size * len(mics_m)
+        refuse_above(MAX_TRANSFER_ENTRIES, entries, "channels times grid points", coarser)
+        kind = self.resolved_kind
+        if kind == "points":
+            from sparsebeam_cli.physics.point_grids import point_list
+
+            return point_list(np.array(self.points_m, float), self.faces)
+        axes = {key: axis_values(axis) for key, axis in self._given(_KEYS[kind]).items()}
+        if kind == "broadside":
+            return grids.broadside(axes["angle_deg"], mics_m)
+        return grids.positions(**axes) if kind == "positions" else grids.directions(**axes)

@@ -1,0 +1,95 @@
+"""The whole config of a run."""
+
+import difflib
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationInfo, model_validator
+
+from sparsebeam_cli.analysis.holography import Holography
+from sparsebeam_cli.config.grid import GridSection
+from sparsebeam_cli.config.sections import Array, Input, MediumSection, Spectrum
+from sparsebeam_cli.estimators.options import Options
+from sparsebeam_cli.estimators.table import DEFAULT_METHOD, METHODS
+from sparsebeam_cli.physics.regions import Region
+from sparsebeam_cli.settings import Section, as_listed
+
+
+def method_name(section: Any) -> Any:
+    """The name that a `method:` section, as the user typed it, asks for."""
+    if not isinstance(section, dict):
+        return as_listed(section or DEFAULT_METHOD, METHODS)
+    typed = next((value for key, value in section.items() if str(key).lower() == "name"), None)
+    return as_listed(typed or DEFAULT_METHOD, METHODS)
+
+
+def _options_of_the_named_method(section: Any, info: ValidationInfo) -> Any:
+    if isinstance(section, Options):
+        return section
+    name = method_name(section)
+    if not isinstance(name, str) or name not in METHODS:
+        nearest = difflib.get_close_matches(str(name), METHODS, n=1)
+        advice = f"did you mean {nearest[0]}?" if nearest else f"use one of {', '.join(METHODS)}"
+        raise ValueError(f"there is no method named {name!r}; {advice}")
+    keys = section if isinstance(section, dict) else {}
+    own = {key: value for key, value in keys.items() if str(key).lower() != "name"}
+    return METHODS[name].options.model_validate({"name": name, **own}, context=info.context)
+
+
+class Config(Section):
+    input: Input = Field(default_factory=Input)
+    array: Array = Field(default_factory=Array)
+    medium: MediumSection = Field(default_factory=MediumSection)
+    grid: GridSection | None = None
+    spectrum: Spectrum = Field(default_factory=Spectrum)
+    method: Annotated[SerializeAsAny[Options], BeforeValidator(_options_of_the_named_method)] = (
+        Field(default_factory=lambda: METHODS[DEFAULT_METHOD].options(name=DEFAULT_METHOD))
+    )
+    regions: dict[str, Region] = Field(default_factory=dict)
+    holography: Holography | None = None
+
+    @model_validator(mode="after")
+    def _method_serves_the_analysis(self) -> Self:
+        name = self.method.name
+        if self.regions and METHODS[name].kind == "pseudo":
+            raise ValueError(
+                f"regions need levels, which {name} does not estimate; "
+                "remove them or choose another method"
+            )
+        if self.holography and not METHODS[name].amplitudes:
+            raise ValueError(
+                f"holography needs source amplitudes, which {name} does not estimate; "
+                "choose a method such as ibf"
+            )
+        for region in self.regions:
+            if region.strip() in ("", ".") or not region.isprintable():
+                raise ValueError(f"the region name {region!r} cannot be stored; rename it")
+        return self
+
+    def with_keys(self, **sections: dict[str, Any]) -> Self:
+        """A copy with some keys of some sections replaced by values that are known to be valid."""
+        changed = {
+            name: getattr(self, name).model_copy(update=keys) for name, keys in sections.items()
+        }
+        return self.model_copy(update=changed)
+
+    def as_json(self) -> str:
+        """Every setting, defaults included. JSON is YAML, so this is a config file too."""
+        return self.model_dump_json(exclude_none=True)
+
+
+def json_schema() -> dict[str, Any]:
+    """The JSON Schema of a config file, for editors."""
+    schema = Config.model_json_schema()
+    variants = []
+    for name, method in METHODS.items():
+        variant = method.options.model_json_schema()
+        schema["$defs"].update(variant.pop("$defs", {}))
+        variant["properties"]["name"] = {"const": name}
+        variant["required"] = [
+            key for key in variant["required"] if (key, name) != ("name", DEFAULT_METHOD)
+        ]
+        variants.append(variant | {"title": name})
+    del schema["$defs"]["Options"]
+    schema["properties"]["method"] = {"anyOf": [*variants, {"enum": list(METHODS)}]}
+    dialect = "https://json-schema.org/draft/2020-12/schema"
+    return {"$schema": dialect, **schema, "title": "sparsebeam config"}

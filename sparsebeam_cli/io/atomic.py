@@ -1,0 +1,97 @@
+"""Files that appear whole or not at all, and never take the place of a user's own."""
+
+import os
+import secrets
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sparsebeam_cli.errors import InputError, SparsebeamError
+
+if TYPE_CHECKING:
+    import h5py
+
+_unfinished: set[Path] = set()
+
+
+def check_replaceable(
+    path: Path, inputs: Iterable[Path], is_ours: Callable[[Path], bool], force: bool
+) -> None:
+    """Refuse an output that is an input, or, without `force`, a file that `is_ours` disowns."""
+    if not path.exists():
+        return
+    if any(each.exists() and path.samefile(each) for each in inputs):
+        raise InputError(f"The output {path} is an input of this run; choose another name.")
+    if not path.is_file():
+        raise InputError(f"The output {path} is not a regular file; name a file.")
+    if not force and not is_ours(path):
+        raise InputError(
+            f"{path} exists and is not this command's own output; "
+            "choose another name, or replace it with --force."
+        )
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that becomes `path` if the block ends without an error."""
+    target = path.resolve()  # through a link, not over it
+    partial = target.with_name(f".{target.name[:48]}.{secrets.token_hex(4)}.partial")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        _unfinished.add(partial)
+        partial.touch(exist_ok=False)
+        yield partial
+        with partial.open("rb+") as written:
+            os.fsync(written.fileno())
+        if target.exists():
+            partial.chmod(target.stat().st_mode)  # a private result stays private
+        partial.replace(target)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else " ".join(str(error).split())
+        raise SparsebeamError(
+            f"Cannot write {path} ({cause}); free some space or choose another place."
+        ) from error
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+        _unfinished.discard(partial)
+
+
+def discard_unfinished() -> None:
+    """For a worker that is told to stop at once."""
+    for partial in _unfinished:
+        partial.unlink(missing_ok=True)
+
+
+def _forget_the_parents_files() -> None:
+    _unfinished.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_the_parents_files)
+
+
+@contextmanager
+def replacing_hdf5(path: Path) -> Iterator["h5py.File"]:
+    """`replacing`, for an HDF5 file."""
+    import h5py
+
+    # With either of its buffers on, HDF5 crashes on a full disk instead of reporting it.
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    access.set_sieve_buf_size(0)
+    access.set_cache(0, 0, 0, 0.0)
+    access.set_file_locking(False, True)
+    access.set_libver_bounds(h5py.h5f.LIBVER_EARLIEST, h5py.h5f.LIBVER_V110)
+    with replacing(path) as partial:
+        file = h5py.File(h5py.h5f.create(os.fsencode(partial), h5py.h5f.ACC_TRUNC, fapl=access))
+        try:
+            yield file
+            file.close()
+        except RuntimeError as error:
+            if "errno" not in str(error):
+                raise
+            raise OSError(int(str(error).split("errno = ")[1].split(",")[0]), "") from error
+        finally:
+            with suppress(OSError, RuntimeError):
+                file.close()
