@@ -7,9 +7,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Index, Real
-from sparsebeam_cli.physics.medium import Medium
+from sparsebeam_cli.errors import InputError
+from sparsebeam_cli.physics import flow
+from sparsebeam_cli.physics.medium import Medium, ShearLayer
 
 _CACHE_BYTES = 32 * 2**20
+_BLOCK = 12_000  # entries worked on at once, so that temporaries stay in the cache
+_RUN = 12
+_CIRCLE = np.exp(2j * np.pi * np.arange(2048) / 2048)
 
 
 class Paths(NamedTuple):
@@ -20,26 +25,95 @@ class Paths(NamedTuple):
 
 
 def travel(receivers_m: Real, points: Real, medium: Medium, plane_waves: bool) -> Paths:
-    """Paths from N positions (gain 1/r) or from N directions (gain 1, no delay at the origin)."""
+    """Paths from N positions (gain 1/r) or from N directions (gain 1, no delay at the origin).
+
+    In flow a direction is where a far source stands, not the normal of its wave fronts.
+    """
+    mach = np.array(medium.mach, float)
+    flows = mach.any()
+    if flows:
+        _check_flow(mach, medium.shear_layer, plane_waves)
     if plane_waves:
-        delay_s = -(receivers_m @ points.T) / medium.sound_speed_m_s
+        slowness = flow.convected_slowness(points.T, mach) if flows else -points.T
+        delay_s = receivers_m @ slowness / medium.sound_speed_m_s
         return Paths(delay_s, np.ones_like(delay_s))
-    offsets_m = (receivers_m[:, axis, None] - points[:, axis] for axis in range(3))
-    distance_m = np.sqrt(sum(offset**2 for offset in offsets_m))
-    return Paths(distance_m / medium.sound_speed_m_s, 1 / distance_m)
+    if not flows:
+        length_m = np.zeros((len(receivers_m), len(points)))
+        gain = np.empty_like(length_m)  # scratch until the end: fresh memory is slow to touch
+        for receiver_axis, point_axis in zip(receivers_m.T, points.T.copy(), strict=True):
+            np.subtract(receiver_axis[:, None], point_axis, out=gain)
+            length_m += np.square(gain, out=gain)
+        np.reciprocal(np.sqrt(length_m, out=length_m), out=gain)
+    elif medium.shear_layer is None:
+        length_m, gain = flow.convected(receivers_m.T[..., None] - points.T[:, None], mach)
+    else:
+        normal = np.array(medium.shear_layer.normal) / np.linalg.norm(medium.shear_layer.normal)
+        height_m = (receivers_m - medium.shear_layer.point_m) @ normal
+        offset_m = receivers_m.T[..., None] - points.T[:, None]
+        length_m, gain = flow.through_layer(offset_m, height_m[:, None], mach, normal)
+    length_m /= medium.sound_speed_m_s
+    return Paths(length_m, gain)
+
+
+def _check_flow(mach: Real, layer: ShearLayer | None, plane_waves: bool) -> None:
+    if mach @ mach >= 1:
+        raise InputError(
+            "medium.mach is supersonic; give the flow's velocity divided by the sound speed."
+        )
+    if layer is not None and plane_waves:
+        raise InputError(
+            "A shear layer bends each ray by where its source is, which a grid of directions does "
+            "not say; use grid.kind: positions."
+        )
+    if layer is not None and abs(mach @ layer.normal) > 1e-9:
+        raise InputError(
+            "The flow crosses medium.shear_layer; give a medium.mach that is parallel to it."
+        )
 
 
 def phasors(frequency_hz: float | Real, paths: Paths, single: bool = False) -> Complex:
     """gain * exp(-j omega delay), with the axes of `frequency_hz` in front."""
-    cycles = np.multiply.outer(-np.asarray(frequency_hz), paths.delay_s)
+    bins_hz = np.ravel(frequency_hz)
+    delay_s, gain = paths.delay_s.ravel(), paths.gain.ravel()
+    result = np.empty((len(bins_hz), len(delay_s)), np.complex64 if single else np.complex128)
+    turns = _single_turns if single else _double_turns
+    # Along evenly spaced bins one product leads to the next. Runs are short, as its error adds up.
+    run = _RUN if result.size > _BLOCK and _evenly_spaced(bins_hz) else 1
+    width = max(256, _BLOCK // max(1, len(bins_hz[::run])))
+    for start in range(0, len(delay_s), width):
+        part = slice(start, start + width)
+        block = result[:, part]
+        turns(-bins_hz[::run, None] * delay_s[part], gain[part], block[::run])
+        if run > 1:
+            step = np.empty_like(block[0])
+            turns((bins_hz[0] - bins_hz[-1]) / (len(bins_hz) - 1) * delay_s[part], 1.0, step)
+            for offset in range(1, min(run, len(bins_hz))):
+                np.multiply(block[offset - 1 : -1 : run], step, out=block[offset::run])
+    return result.reshape(np.shape(frequency_hz) + paths.delay_s.shape)
+
+
+def _evenly_spaced(bins_hz: Real) -> bool:
+    return len(bins_hz) > 2 and bool(np.ptp(np.diff(bins_hz)) <= 1e-15 * bins_hz.max())
+
+
+def _single_turns(cycles: Real, gain: Real | float, out: Complex) -> None:
+    """out = gain * exp(2 pi j cycles). Overwrites `cycles`."""
     cycles -= np.rint(cycles)  # in double precision, so that single precision loses only 1e-7
-    real_type = np.float32 if single else np.float64
-    phase = np.multiply(cycles, 2 * np.pi, dtype=real_type)
-    gain = paths.gain.astype(real_type, copy=False)
-    result = np.empty(phase.shape, np.complex64 if single else np.complex128)
-    np.multiply(np.cos(phase), gain, out=result.real)
-    np.multiply(np.sin(phase), gain, out=result.imag)
-    return result
+    cycles *= 2 * np.pi
+    phase, gain = cycles.astype(np.float32), np.asarray(gain, np.float32)
+    np.multiply(np.cos(phase), gain, out=out.real)
+    np.multiply(np.sin(phase), gain, out=out.imag)
+
+
+def _double_turns(cycles: Real, gain: Real | float, out: Complex) -> None:
+    """The same to 1e-15, by a table and a short series: NumPy's own sine takes thrice as long."""
+    cycles *= len(_CIRCLE)
+    nearest = np.rint(cycles)
+    phase = (cycles - nearest) * (2 * np.pi / len(_CIRCLE))
+    squared = phase * phase
+    np.multiply(1 + squared * (squared * (1 / 24) - 0.5), gain, out=out.real)
+    np.multiply(phase * (1 - squared * (1 / 6)), gain, out=out.imag)
+    out *= _CIRCLE.take(nearest.astype(np.intp) & (len(_CIRCLE) - 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,12 +134,14 @@ class Propagation:
     def paths(self) -> Paths:
         """From each point to each microphone, relative to the reference, (M, N)."""
         delay_s, gain = travel(self.mics_m, self.points, self.medium, self.plane_waves)
-        return Paths(delay_s - self.reference_paths.delay_s, gain / self.reference_paths.gain)
+        delay_s -= self.reference_paths.delay_s
+        gain /= self.reference_paths.gain
+        return Paths(delay_s, gain)
 
     @cached_property
     def column_norms(self) -> Real:
         """The norm of each column of `transfer`, which no frequency changes, (N,)."""
-        return np.linalg.norm(self.paths.gain, axis=0)
+        return np.sqrt(np.einsum("mn,mn->n", self.paths.gain, self.paths.gain))
 
     def transfer(
         self, frequency_hz: float | Real, cells: Index | None = None, single: bool = False
