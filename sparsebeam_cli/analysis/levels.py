@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sparsebeam_cli.analysis.blurred_levels import deblurred_power
 from sparsebeam_cli.datatypes import Estimate, FilterField, Index, Real, RowField
+from sparsebeam_cli.physics.radiation import blocks
 from sparsebeam_cli.problem import Problem
 
 
@@ -24,33 +26,23 @@ def source_factor(problem: Problem, estimates: Sequence[Estimate], bin: int) -> 
 
 def group_power(problem: Problem, estimates: Sequence[Estimate], groups: Sequence[Index]) -> Real:
     """(F, G): the mean-square pressure that each group of cells causes at the reference."""
-    power = np.zeros((len(estimates), len(groups)))
     members = np.zeros((len(groups), problem.grid.size))
     for row, cells in zip(members, groups, strict=True):
         row[cells] = 1
+    power = np.zeros((len(estimates), len(groups)))
+    blurred = {}
     for bin, estimate in enumerate(estimates):
         field = estimate.field
         if field is None:
             power[bin] = members @ estimate.power
         elif isinstance(field, FilterField) and field.blurs:
-            peaks = np.array([cells[estimate.power[cells].argmax()] for cells in groups], int)
-            spread = np.vecdot(members, point_spread(problem, field, bin, peaks))
-            np.divide(members @ estimate.power, spread, out=power[bin], where=spread > 0)
+            blurred[bin] = field
         else:
             factor = source_factor(problem, estimates, bin)
             summed = members[:, factor.cells] @ factor.rows
             power[bin] = np.vecdot(summed, summed).real
+    for block in blocks(len(blurred), problem.model.paths.gain.size) if blurred else ():
+        bins = list(blurred)[block]
+        part = Problem(problem.spectra.select(np.array(bins)), problem.grid, problem.model)
+        power[bins] = deblurred_power(part, [blurred[bin] for bin in bins], members)
     return power
-
-
-def point_spread(problem: Problem, field: FilterField, bin: int, cells: Index) -> Real:
-    """(K, N): the maps that a filter makes of unit sources at `cells`."""
-    transfer = problem.model.transfer(problem.spectra.frequency_hz[bin], single=True)
-    sources = transfer[:, cells]
-    mixed = sources if field.mixer is None else (field.mixer @ sources).astype(sources.dtype)
-    spread = abs(mixed.conj().T @ transfer) ** 2
-    if field.diagonal_removed:
-        squares = problem.model.paths.gain**2
-        spread = (spread - squares[:, cells].T @ squares).clip(min=0)
-        spread *= len(squares) / (len(squares) - 1)
-    return spread * field.gains**2

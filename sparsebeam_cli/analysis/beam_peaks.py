@@ -1,0 +1,121 @@
+"""The rows of a blurred map or a pseudo-spectrum: its own peaks, without side lobes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sparsebeam_cli.analysis.clusters import peaks
+from sparsebeam_cli.analysis.detection import chance_level, loudest_bins, stands_out
+from sparsebeam_cli.analysis.offgrid import paths_from, places_of, points_of
+from sparsebeam_cli.analysis.rows import point_row
+from sparsebeam_cli.datatypes import Estimate, FilterField, Grid, Index, Real, Source
+from sparsebeam_cli.physics.propagation import Paths, phasors
+from sparsebeam_cli.problem import Problem
+
+_RANGE = 10 ** (-25 / 10)
+_MOST_PEAKS = 32
+_COMPARED_BINS = 24
+_OWN_SHARE = 0.4  # of a peak's height that must be left when the higher peaks are taken away
+_CONTRAST = 3.0  # over what the peaks leave unexplained, which has side lobes too
+
+
+def beam_sources(
+    problem: Problem, estimates: Sequence[Estimate], weights: Real, power: Real, pseudo: bool
+) -> list[Source]:
+    grid = problem.grid
+    cells = peaks(grid, power, 0 if pseudo else _RANGE * power.max(), _MOST_PEAKS)
+    places = _summits(grid, power, cells)
+    paths = paths_from(problem.model, points_of(grid, places))
+    loudness = weights * problem.spectra.channel_power.sum(axis=1)
+    kept = [0]
+    if len(cells) > 1:
+        heights = np.zeros(len(cells)) if pseudo else power[cells] / power[cells[0]]
+        kept = _without_side_lobes(problem, loudness, paths, heights, pseudo)
+    if not stands_out(problem, loudness, Paths(paths.delay_s[:, kept], paths.gain[:, kept])):
+        return []
+    levels = power[cells[kept]] if pseudo else _levels(problem, estimates, weights, cells[kept])
+    return [
+        point_row(grid, place, level) for place, level in zip(places[kept], levels, strict=True)
+    ]
+
+
+def _summits(grid: Grid, power: Real, cells: Index) -> Real:
+    """Coordinates of each peak, from a parabola through it and its neighbours on each axis."""
+    places = places_of(grid, cells)
+    if grid.kind == "points":
+        return places
+    stride = grid.size
+    for name, axis in grid.axes.items():
+        stride //= len(axis)
+        if len(axis) > 2:
+            index = cells // stride % len(axis)
+            beside = (index + np.array([[-1], [1]])) % len(axis)
+            before, after = power[cells] - power[cells + (beside - index) * stride]
+            inner = (beside[0] < beside[1]) | (grid.wraps and name == "azimuth_deg")
+            shift = (before - after) / np.where(
+                inner & (before + after > 0), before + after, np.inf
+            )
+            places[:, list(grid.coordinates).index(name)] += shift / 2 * (axis[1] - axis[0])
+    return places
+
+
+def _without_side_lobes(
+    problem: Problem, loudness: Real, paths: Paths, heights: Real, pseudo: bool
+) -> list[int]:
+    """The peaks towards which power is left once the higher ones are projected out of the data."""
+    bins = loudest_bins(loudness, _COMPARED_BINS)
+    spectra = problem.spectra.select(bins)
+    channels = len(paths.gain)
+    # A pseudo-spectrum gives every bin the same say.
+    scale = (1 if pseudo else loudness[bins] / loudness.max()) / spectra.channel_power.sum(axis=1)
+    csm = spectra.csm * scale[:, None, None]
+    norms = np.vecdot(paths.gain, paths.gain, axis=0)
+    beams = phasors(spectra.frequency_hz, paths) / np.sqrt(norms)
+    left = np.einsum("fmm->f", csm).real
+    waiting = np.arange(len(heights))
+    kept: list[int] = []
+    taken, first_level = [], 0.0
+    while len(kept) < channels - 1:
+        lengths = np.vecdot(beams, beams, axis=1).real + 1e-9
+        along = np.vecdot(beams, csm @ beams, axis=1).real / lengths
+        floor = (left[:, None] - along) / (channels - len(kept) - 1)
+        levels = ((along - floor) / lengths.clip(min=0.2)).sum(axis=0) / norms[waiting]
+        if kept:
+            own = levels > first_level * np.maximum(_OWN_SHARE * heights[waiting], _RANGE)
+        else:
+            own, first_level = waiting == 0, max(levels[0], 0)
+        if not own.any():
+            break
+        best = int(own.argmax())
+        kept.append(waiting[best])
+        taken.append(along[:, best])
+        left = left - along[:, best]
+        unit = beams[..., best, None] / np.sqrt(lengths[:, None, best, None])
+        beams, waiting = beams[..., best + 1 :], waiting[best + 1 :]
+        beams = beams - unit * (unit.conj().mT @ beams)
+    return kept[: _count_above_the_rest(problem, np.array(taken), left, channels)]
+
+
+def _count_above_the_rest(problem: Problem, taken: Real, left: Real, channels: int) -> int:
+    """How many of the peaks, which took (K, F) of the power, are more than noise and clutter."""
+    bins, snapshots = taken.shape[1] * problem.spectra.bin_worth, problem.spectra.n_independent
+    looks = max(1.0, bins * snapshots)
+    chance = chance_level(looks, looks, problem) / looks
+    powers, rest = taken.sum(axis=1).tolist(), float(left.sum())
+    while len(powers) > 1 and powers[-1] < max(_CONTRAST, chance) * rest / (channels - len(powers)):
+        rest += powers.pop()
+    return len(powers)
+
+
+def _levels(problem: Problem, estimates: Sequence[Estimate], weights: Real, cells: Index) -> Real:
+    """A peak's height over the height that the method gives to a unit source there."""
+    heights = np.array([estimate.power[cells] for estimate in estimates])
+    for row, estimate, frequency_hz in zip(
+        heights, estimates, problem.spectra.frequency_hz, strict=True
+    ):
+        field = estimate.field
+        if isinstance(field, FilterField) and field.mixer is not None:
+            transfer = problem.model.transfer(frequency_hz, cells)
+            response = abs(field.gains[cells] * np.vecdot(transfer, field.mixer @ transfer, axis=0))
+            np.divide(row, response**2, out=row, where=response > 0)
+    return weights @ heights

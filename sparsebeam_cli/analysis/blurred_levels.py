@@ -1,0 +1,103 @@
+"""Levels of groups of cells in a map that a point-spread function has smeared."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sparsebeam_cli.datatypes import FilterField, Index, Real
+from sparsebeam_cli.estimators.steering import TINY, beam_power, without_diagonal
+from sparsebeam_cli.problem import Problem
+
+_MOST_PEAKS = 10
+_FAINTEST_PEAK = 3e-3
+
+
+def deblurred_power(problem: Problem, fields: Sequence[FilterField], members: Real) -> Real:
+    """(F, G) for groups given as (G, N) zeros and ones: map sums over point-spread sums.
+
+    The beams of the highest peaks are taken out first and credited to the group that holds the
+    peak. Otherwise a loud source's skirt and side lobes would count towards its neighbours.
+    """
+    beams = _Beams(problem, fields)
+    power = beams.map()
+    bins = np.arange(len(power))
+    cells = np.empty((len(power), 0), int)
+    spreads = np.empty((len(power), 0, power.shape[1]))
+    levels, left = np.empty(cells.shape), power
+    faintest = _FAINTEST_PEAK * (power * beams.fairness).max(axis=1)
+    in_use = np.empty(cells.shape, bool)
+    for _ in range(min(_MOST_PEAKS, len(problem.model.mics_m) - 1)):
+        scores = left * beams.fairness
+        peak = scores.argmax(axis=1)
+        wanted = (scores[bins, peak] > faintest) & (cells != peak[:, None]).all(axis=1)
+        if not wanted.any():
+            break
+        cells, in_use = np.c_[cells, peak], np.c_[in_use, wanted]
+        spreads = np.concatenate([spreads, beams.spread(peak[:, None])], axis=1)
+        levels = _levels_at(power, spreads, cells, in_use)
+        left = power - (levels[:, None] @ spreads)[:, 0]
+    credited = np.einsum("gfk,fk->fg", members[:, cells], levels)
+    centres = np.stack([np.where(row, power, -np.inf).argmax(axis=1) for row in members], axis=1)
+    centres = _strongest_inside(members, cells, levels, centres)
+    whole = np.vecdot(beams.spread(centres).clip(min=0), members)
+    rest = left @ members.T
+    return (credited + rest / np.maximum(whole, TINY) * (whole > 0)).clip(min=0)
+
+
+def _strongest_inside(members: Real, cells: Index, levels: Real, otherwise: Index) -> Index:
+    if not cells.size:
+        return otherwise
+    inside = members[:, cells] * levels
+    best = np.take_along_axis(cells, inside.argmax(axis=2).T, axis=1)
+    return np.where(inside.max(axis=2).T > 0, best, otherwise)
+
+
+def _levels_at(power: Real, spreads: Real, cells: Index, in_use: Index) -> Real:
+    """The sources at `cells`, (F, K), whose beams add up to the map's values there."""
+    identity = np.eye(cells.shape[1])
+    heights = np.take_along_axis(power, cells, axis=1)
+    overlaps = np.take_along_axis(spreads, cells[:, None], axis=2).mT
+    for _ in range(2):
+        both = in_use[:, None] & in_use[..., None]
+        system = np.where(both, overlaps * (1 + 1e-6 * identity), identity)
+        levels = np.linalg.solve(system, (heights * in_use)[..., None])[..., 0]
+        in_use = levels > 0
+    return levels.clip(min=0)
+
+
+class _Beams:
+    """The filters of some bins, which are all of one kind."""
+
+    def __init__(self, problem: Problem, fields: Sequence[FilterField]) -> None:
+        self._problem = problem
+        self._diagonal_removed = fields[0].diagonal_removed
+        self._plain = all(field.mixer is None for field in fields)
+        self._squared_gains = np.array([field.gains for field in fields]) ** 2
+        frequency_hz, channels = problem.spectra.frequency_hz, len(problem.model.mics_m)
+        # A mixer may amplify what single precision rounds.
+        self._filters = self._transfer = problem.model.transfer(frequency_hz, single=self._plain)
+        response = problem.model.column_norms**2
+        if not self._plain:
+            mixers = np.array([np.eye(channels) if f.mixer is None else f.mixer for f in fields])
+            self._filters = mixers.conj().mT @ self._transfer
+            response = abs(np.vecdot(self._filters, self._transfer, axis=1))
+        # The map times this peaks at a lone source, not on its side that is far from the array.
+        scale = self._squared_gains * response
+        self.fairness = 1 / np.where(scale > 0, scale, np.inf)
+
+    def map(self) -> Real:
+        """(F, N), negative where a removed diagonal leaves it so."""
+        csm = self._problem.spectra.csm
+        if self._diagonal_removed:
+            csm = without_diagonal(csm)
+        if self._plain:
+            return beam_power(csm, self._filters) * self._squared_gains
+        return np.vecdot(self._filters, csm @ self._filters, axis=1).real * self._squared_gains
+
+    def spread(self, cells: Index) -> Real:
+        """(F, K, N): the maps of unit sources at (F, K) cells."""
+        sources = np.take_along_axis(self._transfer, cells[:, None], axis=2)
+        spread = abs(sources.conj().mT @ self._filters) ** 2
+        if self._diagonal_removed:
+            spread = spread - abs(sources.mT) ** 2 @ self._problem.model.paths.gain**2
+        return spread * self._squared_gains[:, None]

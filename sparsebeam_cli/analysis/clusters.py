@@ -1,0 +1,79 @@
+"""Peaks and hills of a map on any grid, through its neighbour graph."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from sparsebeam_cli.datatypes import Grid, Index, Real
+
+_SHALLOW = 0.3  # two hills are one where the pass between them is this share of the lower top
+
+
+def peaks(grid: Grid, power: Real, least: float, most: int) -> Index:
+    """The `most` highest local maxima above `least`, highest first. A flat top may give several."""
+    first, second = grid.edges.T
+    is_peak = power > least
+    is_peak[np.where(power[first] < power[second], first, second)] = False
+    cells = np.flatnonzero(is_peak)
+    cells = cells[np.argsort(-power[cells], kind="stable")[:most]]
+    if len(grid.axes) < 2:
+        return cells
+    # The graph has no diagonal edges, so a slanting ridge holds false peaks.
+    indices = np.array(np.unravel_index(cells, grid.shape))
+    touching = abs(indices[:, :, None] - indices[:, None]).max(axis=0) <= 1
+    return cells[~np.tril(touching, -1).any(axis=1)]
+
+
+def hills(grid: Grid, power: Real, least: float) -> list[Index]:
+    """The cells above `least`, split at deep valleys only. Each hill starts with its top."""
+    cells = np.flatnonzero(power > least)
+    cells = cells[np.argsort(-power[cells], kind="stable")]
+    rank = np.full(grid.size, grid.size)
+    rank[cells] = np.arange(len(cells))
+    first, second = rank[grid.edges.T]
+    lower = np.maximum(first, second)
+    joined = lower < grid.size
+    higher, lower = np.minimum(first, second)[joined], lower[joined]
+    top = np.arange(len(cells))
+    np.minimum.at(top, lower, higher)
+    top = _roots(top)
+    passes = np.flatnonzero(top[higher] != top[lower])
+    if len(passes):
+        height, parent = power[cells], np.arange(len(cells))
+        passes = passes[np.argsort(lower[passes], kind="stable")]
+        ends = np.stack([top[higher[passes]], top[lower[passes]], lower[passes]], axis=1)
+        for one, other, saddle in ends.tolist():
+            one, other = sorted((_root(parent, one), _root(parent, other)))
+            if height[saddle] >= _SHALLOW * height[other]:
+                parent[other] = one
+        top = _roots(parent)[top]
+    return split_by(top, cells)
+
+
+def components(linked: Real) -> list[Index]:
+    """The connected parts of a small graph, given as a symmetric (K, K) matrix."""
+    nodes = np.arange(len(linked))
+    parent = nodes.copy()
+    for pair in np.argwhere(linked).tolist():
+        one, other = sorted(_root(parent, node) for node in pair)
+        parent[other] = one
+    return split_by(_roots(parent), nodes)
+
+
+def split_by(labels: Index, members: Index) -> list[Index]:
+    order = np.argsort(labels, kind="stable")
+    labels, members = labels[order], members[order]
+    cuts = [0, *(np.flatnonzero(labels[1:] != labels[:-1]) + 1).tolist(), len(labels)]
+    return [members[start:stop] for start, stop in pairwise(cuts)]
+
+
+def _root(parent: Index, node: int) -> int:
+    while parent[node] != node:
+        node = parent[node]
+    return node
+
+
+def _roots(parent: Index) -> Index:
+    for _ in range(len(parent).bit_length()):
+        parent = parent[parent]
+    return parent

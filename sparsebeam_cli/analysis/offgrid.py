@@ -1,0 +1,114 @@
+"""Places between the grid points, and how sound from them reaches the array."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from sparsebeam_cli.datatypes import Complex, Grid, Index, Real
+from sparsebeam_cli.physics.propagation import Paths, Propagation, phasors, travel
+
+_PROBE = 1e-5  # grid steps, for derivatives: they must hold in flow too, so none is written out
+_FLAT = 0.3  # neighbours that spread less than this share in a direction do not span it
+
+
+@dataclass(frozen=True, eq=False)
+class Charts:
+    """Local axes around K grid points. Offsets, (K, D), count grid steps along them."""
+
+    grid: Grid
+    origins: Real  # (K, C), the C values of `Grid.coordinates`
+    steps: Real  # (K, D, C)
+    lower: Real  # (K, D), the offsets at which the grid ends
+    upper: Real
+
+    @classmethod
+    def around(cls, grid: Grid, cells: Index) -> Self:
+        origins = places_of(grid, cells)
+        if grid.kind == "points":
+            steps = np.array([_tangents(grid, cell) for cell in cells])
+            steps = steps[:, : max(1, steps.any(axis=(0, 2)).sum())]
+            reach = np.ones(steps.shape[:2])
+            return cls(grid, origins, steps, -reach, reach)
+        axes = {name: axis for name, axis in grid.axes.items() if len(axis) > 1}
+        steps = np.zeros((len(cells), max(1, len(axes)), origins.shape[1]))
+        lower, upper = np.zeros((2, *steps.shape[:2]))
+        for row, (name, axis) in enumerate(axes.items()):
+            column, step = list(grid.coordinates).index(name), axis[1] - axis[0]
+            steps[:, row, column] = step
+            lower[:, row] = (axis[0] - origins[:, column]) / step
+            upper[:, row] = (axis[-1] - origins[:, column]) / step
+            if grid.wraps and name == "azimuth_deg":
+                lower[:, row], upper[:, row] = -len(axis), len(axis)
+        return cls(grid, origins, steps, lower, upper)
+
+    def select(self, kept: Index) -> Self:
+        arrays = ("origins", "steps", "lower", "upper")
+        return replace(self, **{name: getattr(self, name)[kept] for name in arrays})
+
+    def places(self, offsets: Real) -> Real:
+        """(K, C) coordinates."""
+        return self.origins + (offsets[:, None] @ self.steps)[:, 0]
+
+    def offsets_to(self, places: Real) -> Real:
+        """The offsets that come nearest to (K, C) coordinates."""
+        along = (self.steps @ (places - self.origins)[..., None])[..., 0]
+        lengths = np.vecdot(self.steps, self.steps)
+        return (along / np.where(lengths > 0, lengths, 1)).clip(self.lower, self.upper)
+
+    def steering(self, model: Propagation, frequency_hz: Real, offsets: Real) -> Complex:
+        """(F, M, K, 1 + D): each place's column of the transfer matrix, then its derivatives."""
+        places = self.places(offsets)[:, None]
+        probes = np.concatenate([places, places + _PROBE * self.steps], axis=1)
+        paths = paths_from(model, points_of(self.grid, probes.reshape(-1, probes.shape[2])))
+        delay_s, gain = (part.reshape(-1, *probes.shape[:2]) for part in paths)
+        columns = phasors(frequency_hz, Paths(delay_s[..., :1], gain[..., :1]))
+        turn = np.multiply.outer(-2j * np.pi * frequency_hz, delay_s - delay_s[..., :1])
+        factors = (turn + (gain / gain[..., :1] - 1)) * (1 / _PROBE)
+        factors[..., 0] = 1
+        return columns * factors
+
+
+def places_of(grid: Grid, cells: Index) -> Real:
+    """(K, C): the values of `Grid.coordinates` at these cells."""
+    return np.array([values[cells] for values in grid.coordinates.values()]).T
+
+
+def points_of(grid: Grid, places: Real) -> Real:
+    """`Grid.points` of (K, C) coordinates."""
+    return grid.points_at(dict(zip(grid.coordinates, places.T, strict=True)))
+
+
+def paths_from(model: Propagation, points: Real) -> Paths:
+    """`model.at(points).paths` in one call, which counts when the points are few."""
+    receivers_m = np.concatenate([model.mics_m, model.reference_m[None]])
+    delay_s, gain = travel(receivers_m, points, model.medium, model.plane_waves)
+    return Paths(delay_s[:-1] - delay_s[-1], gain[:-1] / gain[-1])
+
+
+def signatures(paths: Paths, frequency_hz: float) -> Real:
+    """(K, 2M) vectors whose distance d is the rms difference of two sources' wavefronts.
+
+    In radians: their beams overlap by about exp(-d^2), and 1.9 is Rayleigh's limit. It is one
+    measure of "near" for every kind of grid, array and frequency.
+    """
+    parts = np.stack([2 * np.pi * frequency_hz * paths.delay_s, np.log(paths.gain)])
+    parts -= parts.mean(axis=1, keepdims=True)
+    return parts.reshape(-1, parts.shape[2]).T / np.sqrt(parts.shape[1])
+
+
+def separations(signature: Real) -> Real:
+    """(K, K) distances between signatures."""
+    products = signature @ signature.T
+    squares = products.diagonal()
+    return np.sqrt(np.maximum(squares[:, None] + squares - 2 * products, 0))
+
+
+def _tangents(grid: Grid, cell: int) -> Real:
+    """(3, 3): the directions in which a listed point has neighbours, as long as these are far."""
+    neighbours = grid.edges[(grid.edges == cell).any(axis=1)].sum(axis=1) - cell
+    offsets_m = grid.points[neighbours] - grid.points[cell]
+    variances, directions = np.linalg.eigh(offsets_m.T @ offsets_m)
+    spanned = variances > _FLAT**2 * variances[-1]
+    reach_m = abs(offsets_m @ directions).max(axis=0, initial=0)
+    return (directions * reach_m * spanned).T[::-1]

@@ -1,0 +1,119 @@
+"""The rows of a sparse map: its broad hills as they are, and its narrow ones refitted as points."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sparsebeam_cli.analysis.clusters import hills
+from sparsebeam_cli.analysis.detection import stands_out
+from sparsebeam_cli.analysis.levels import group_power
+from sparsebeam_cli.analysis.offgrid import Charts, places_of, separations, signatures
+from sparsebeam_cli.analysis.point_fit import PointFit
+from sparsebeam_cli.analysis.rows import extended_row, moments
+from sparsebeam_cli.datatypes import Complex, Estimate, Index, Real, Source
+from sparsebeam_cli.physics.propagation import Paths
+from sparsebeam_cli.problem import Problem
+
+_RANGE = 10 ** (-27 / 10)  # microphones and their positions are seldom known well enough for more
+_FAINTEST_CELL = _RANGE / 8
+_MOST_POINTS = 32
+_BROAD = 0.45  # rms radius, in radians of `signatures`: a strip about as long as the beam is wide
+_BROAD_CELLS = 4.5
+_SAME_SEED = 0.15
+
+
+def sparse_sources(
+    problem: Problem, estimates: Sequence[Estimate], weights: Real, power: Real
+) -> list[Source]:
+    grid = problem.grid
+    loudness = weights * problem.spectra.channel_power.sum(axis=1)
+    centre_hz = float(np.sqrt(loudness @ problem.spectra.frequency_hz**2 / loudness.sum()))
+    groups = hills(grid, power, _FAINTEST_CELL * power.max())
+    masses = np.array([power[cells].sum() for cells in groups])
+    order = np.argsort(-masses)[: np.count_nonzero(masses > _RANGE / 2 * masses.max())]
+    blocks, spots = [], []
+    for cells in (groups[index] for index in order[: 4 * _MOST_POINTS]):
+        (blocks if _is_broad(problem, power, cells, centre_hz) else spots).append(cells)
+    rows, tested = [], []
+    if blocks:
+        levels = weights @ group_power(problem, estimates, blocks)
+        for cells, level in zip(blocks, levels, strict=True):
+            rows.append(extended_row(grid, places_of(grid, cells), power[cells], level))
+        tested.append(_paths(problem, _cover(problem, np.concatenate(blocks), power, centre_hz)))
+    if spots:
+        charts, offsets = _seeds(problem, power, spots, centre_hz)
+        noise = _noise(problem, estimates, power, blocks)
+        fit = PointFit(problem, weights, loudness, noise, centre_hz, charts, offsets)
+        rows += fit.rows()
+        tested.append(fit.paths)
+    paths = Paths(*(np.concatenate(parts, axis=1) for parts in zip(*tested, strict=True)))
+    if not rows or not stands_out(problem, loudness, paths):
+        return []
+    least = _RANGE * max(row.power for row in rows)
+    return [row for row in rows if row.power > least]
+
+
+def _paths(problem: Problem, cells: Index) -> Paths:
+    return Paths(problem.model.paths.delay_s[:, cells], problem.model.paths.gain[:, cells])
+
+
+def _is_broad(problem: Problem, power: Real, cells: Index, centre_hz: float) -> bool:
+    if len(cells) < _BROAD_CELLS:
+        return False
+    cells = cells[power[cells] > power[cells[0]] / 10]
+    shares = power[cells] / power[cells].sum()
+    if shares @ shares > 1 / _BROAD_CELLS:
+        return False
+    signature = signatures(_paths(problem, cells), centre_hz)
+    offsets = signature - shares @ signature
+    return bool(shares @ np.vecdot(offsets, offsets) > _BROAD**2)
+
+
+def _cover(problem: Problem, cells: Index, power: Real, centre_hz: float) -> Index:
+    """A few of the cells, the strongest first, whose beams together take in all of them."""
+    cells = cells[np.argsort(-power[cells], kind="stable")]
+    signature = signatures(_paths(problem, cells), centre_hz)
+    chosen = []
+    while len(cells) and len(chosen) < _MOST_POINTS:
+        chosen.append(cells[0])
+        offsets = signature - signature[0]
+        far = np.vecdot(offsets, offsets) > 1
+        cells, signature = cells[far], signature[far]
+    return np.array(chosen)
+
+
+def _seeds(
+    problem: Problem, power: Real, spots: list[Index], centre_hz: float
+) -> tuple[Charts, Real]:
+    """The centroids of the strongest spots, after joining those that nearly coincide."""
+    grid = problem.grid
+    tops = np.array([cells[0] for cells in spots])
+    near = separations(signatures(_paths(problem, tops), centre_hz)) < _SAME_SEED
+    leaders = np.flatnonzero(~np.tril(near, -1).any(axis=1))
+    leaders = leaders[: max(1, min(_MOST_POINTS, len(problem.model.mics_m) // 2))]
+    centres = [moments(grid, places_of(grid, spots[k]), power[spots[k]])[0] for k in leaders]
+    charts = Charts.around(grid, tops[leaders])
+    return charts, charts.offsets_to(np.array(centres))
+
+
+def _noise(
+    problem: Problem, estimates: Sequence[Estimate], power: Real, blocks: list[Index]
+) -> Complex:
+    """The shape of each bin's noise, (F, M) or (F, M, M). To the points, the blocks are noise."""
+    channels = len(problem.model.mics_m)
+    fitted = [np.ones(channels) if e.noise is None else e.noise for e in estimates]
+    if not blocks and all(noise.ndim == 1 for noise in fitted):
+        levels = np.array(fitted).real
+        mean = levels.mean(axis=1, keepdims=True)
+        # No channel is trusted much more than the others just because its noise was fitted as zero.
+        return (levels / np.where(mean > 0, mean, 1)).clip(min=0.1)
+    noise = np.array([np.diag(noise) if noise.ndim == 1 else noise for noise in fitted], complex)
+    mean = np.einsum("fmm->f", noise).real[:, None, None] / channels
+    noise = noise / np.where(mean > 0, mean, 1) + 0.01 * np.eye(channels)
+    if blocks:
+        cells = np.concatenate(blocks)
+        shares = power[cells] / power.sum() / problem.model.column_norms[cells] ** 2 * channels
+        for matrix, frequency_hz in zip(noise, problem.spectra.frequency_hz, strict=True):
+            transfer = problem.model.transfer(frequency_hz, cells)
+            matrix += (transfer * (shares / _RANGE)) @ transfer.conj().T
+    return noise

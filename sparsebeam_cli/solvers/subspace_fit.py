@@ -1,0 +1,154 @@
+"""Maximum-likelihood positions of a few sources, coherent or not: weighted subspace fitting.
+
+Each strong eigenvector y_j of a CSM is A(positions) x_j plus an error of variance v_j in every
+channel (Viberg and Ottersten, 1991). Here v_j is estimated from the misfit, and is never taken
+below what the noise alone causes. Microphone mismatch and other model errors therefore lower
+the weight of the loud eigenvectors, widen the error bars, and make no source significant.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sparsebeam_cli.datatypes import Complex, Real
+
+# (K, D) parameters -> (F, M, K, 1 + D): each source's column, then its derivatives.
+Steer = Callable[[Real], Complex]
+
+_MOST_COLUMNS = 24
+_MOST_STEPS = 30
+_RIDGE = 1e-10  # keeps identical columns solvable
+_FINEST_VARIANCE = 1e-11  # of the strongest eigenvalue: what noise-free data is trusted to
+
+
+@dataclass(frozen=True, eq=False)
+class Subspace:
+    columns: Complex  # (F, M, J): eigenvectors times the root of their eigenvalue, or zeros
+    least_variance: Real  # (F, J)
+    used: Real  # (F, J): 1, or 0 where a bin has fewer than J columns
+    noise_power: Real  # (F,)
+
+
+def signal_subspace(factor: Complex, n_independent: float) -> Subspace:
+    """The eigenvectors of Y Y^H that stand above white noise, and at least the first.
+
+    `factor` is (F, M, R), with orthogonal columns, strongest first.
+    """
+    _, channels, rank = factor.shape
+    values = np.vecdot(factor, factor, axis=1).real
+    taken = np.arange(1, rank + 1)
+    rows, snapshots = np.maximum(channels - taken, 1), np.maximum(n_independent - taken, 1)
+    rest = np.cumsum(values[:, ::-1], axis=1)[:, ::-1] - values
+    noise = rest * (n_independent / (rows * snapshots))
+    noise = np.maximum(noise, _FINEST_VARIANCE * values[:, :1])
+    # Marchenko and Pastur's upper edge for the eigenvalues of what is left.
+    edge = (np.sqrt(rows + 1) + np.sqrt(snapshots + 1)) ** 2 / n_independent
+    above = values > edge * noise
+    above[:, 0] = True
+    counts = np.cumprod(above[:, : min(_MOST_COLUMNS, channels - 1)], axis=1).sum(axis=1)
+    used = (np.arange(counts.max()) < counts[:, None]).astype(float)
+    noise_power = noise[np.arange(len(counts)), counts - 1]
+    values = np.maximum(values[:, : used.shape[1]], 2 * noise_power[:, None])
+    variance = noise_power[:, None] / n_independent / (1 - noise_power[:, None] / values) ** 2
+    return Subspace(factor[..., : used.shape[1]] * used[:, None], variance, used, noise_power)
+
+
+class Fit:
+    """The best amplitudes for given parameters, and the likelihood's shape around them."""
+
+    def __init__(self, subspace: Subspace, steer: Steer, parameters: Real) -> None:
+        self.subspace, self.parameters = subspace, parameters
+        steering = steer(parameters)
+        bins, channels, count, _ = steering.shape
+        self.transfer = np.ascontiguousarray(steering[..., 0])
+        self._slopes = steering[..., 1:].reshape(bins, channels, -1)
+        self._owner = np.repeat(np.arange(count), parameters.shape[1])
+        adjoint = self.transfer.conj().mT
+        gram = adjoint @ self.transfer
+        self.inverse_gram = np.linalg.inv(gram * (1 + _RIDGE * np.eye(count)))
+        self.unmixer = self.inverse_gram @ adjoint
+        self.amplitudes = self.unmixer @ subspace.columns  # (F, K, J)
+        self._residual = subspace.columns - self.transfer @ self.amplitudes
+        self._misfit = np.vecdot(self._residual, self._residual, axis=1).real
+        self._freedom = channels - count
+        self.variance = np.maximum(self._misfit / self._freedom, subspace.least_variance)
+        self.cost = float(self._column_costs(self._misfit).sum())
+
+    @cached_property
+    def gradient(self) -> Real:
+        """Of the log-likelihood, (K D,)."""
+        along_slopes = self._slopes.conj().mT @ self._residual
+        return 2 * np.vecdot(self._weighted[:, self._owner], along_slopes).real.sum(axis=0)
+
+    @cached_property
+    def information(self) -> Real:
+        """Fisher's, of the parameters when the amplitudes are unknown, (K D, K D)."""
+        outside = self._slopes - self.transfer @ self._leaks
+        information = 2 * ((outside.conj().mT @ outside) * self._strengths).real.sum(axis=0)
+        # A parameter that changes nothing (azimuth at a pole) gets a huge variance, not none.
+        return information + np.diag(1e-9 + 1e-10 * information.diagonal())
+
+    def significance(self) -> Real:
+        """(K,): the log-likelihood lost without each source, once the others have moved."""
+        spread = np.diagonal(self.inverse_gram, axis1=1, axis2=2).real
+        lost = abs(self.amplitudes) ** 2 / spread[..., None]
+        others = self._owner != np.arange(len(self.parameters))[:, None]
+        leaks = self._leaks * others / spread[..., None]
+        shared = self._weighted.conj() @ self.amplitudes[:, self._owner].mT
+        pull = 2 * (leaks * shared).real.sum(axis=0)
+        stiffness = np.einsum(
+            "fka,fkb,fab->kab", leaks.conj() * spread[..., None], leaks, self._strengths
+        )
+        shift = np.linalg.solve(self.information + 2 * stiffness.real, pull[..., None])[..., 0]
+        quadratic = (lost / self.variance[:, None]).sum(axis=(0, 2))
+        remains = 1 - np.vecdot(pull, shift) / 2 / np.maximum(quadratic, 1e-300)
+        misfit = self._misfit + (lost * remains.clip(0, 1)[:, None]).swapaxes(0, 1)
+        return self._column_costs(misfit).sum(axis=(1, 2)) - self.cost
+
+    def power_variance(self, weights: Real, n_independent: float) -> Real:
+        """(K,): the variance of each source's power, summed over the bins with `weights`."""
+        spread = np.diagonal(self.inverse_gram, axis1=1, axis2=2).real
+        noise = 2 * spread * (abs(self.amplitudes) ** 2 @ self.variance[..., None])[..., 0]
+        noise += (spread * self.subspace.noise_power[:, None]) ** 2 / n_independent
+        shared = self.amplitudes.conj() @ self.amplitudes[:, self._owner].mT
+        slope = 2 * np.tensordot(weights, (self._leaks * shared).real, 1)
+        return weights**2 @ noise + np.vecdot(slope, np.linalg.solve(self.information, slope.T).T)
+
+    def _column_costs(self, misfit: Real) -> Real:
+        variance = np.maximum(misfit / self._freedom, self.subspace.least_variance)
+        return self.subspace.used * (self._freedom * np.log(variance) + misfit / variance)
+
+    @cached_property
+    def _leaks(self) -> Complex:
+        """How much of each derivative the sources' own columns take up, (F, K, K D)."""
+        return self.unmixer @ self._slopes
+
+    @cached_property
+    def _weighted(self) -> Complex:
+        return self.amplitudes / self.variance[:, None]
+
+    @cached_property
+    def _strengths(self) -> Complex:
+        return self._weighted[:, self._owner].conj() @ self.amplitudes[:, self._owner].mT
+
+
+def refine(fit: Fit, steer: Steer, lower: Real, upper: Real, tolerance: float) -> Fit:
+    """Levenberg-Marquardt within bounds, until a step gains less log-likelihood than `tolerance`."""
+    damping = 1e-3
+    for _ in range(_MOST_STEPS):
+        at, gradient = fit.parameters.ravel(), fit.gradient
+        free = np.where(gradient > 0, at < upper.ravel(), at > lower.ravel())
+        curvature = fit.information * np.outer(free, free)
+        curvature += np.diag(damping * fit.information.diagonal() + 1e-2)
+        step = np.linalg.solve(curvature, gradient * free)
+        if step @ gradient < 2 * tolerance:
+            break
+        moved = (at + step).reshape(lower.shape).clip(lower, upper)
+        trial = Fit(fit.subspace, steer, moved)
+        if trial.cost < fit.cost:
+            fit, damping = trial, damping / 10
+        else:
+            damping = max(10 * damping, 0.1)
+    return fit
