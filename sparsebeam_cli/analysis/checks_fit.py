@@ -1,0 +1,128 @@
+"""Whether the measured field can have come from the grid, through this array, at all.
+
+The strongest coherent field of a few bins is fitted by a few grid points. What counts as a good
+fit depends on the array, the grid and the frequency, so the same field with its channels shuffled
+is the yardstick.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsebeam_cli.datatypes import Complex, Index, Real, Spectra
+from sparsebeam_cli.physics.propagation import Propagation
+from sparsebeam_cli.problem import Problem
+
+_BINS = 4
+_SAMPLED_ENTRIES = 120_000  # microphones x grid points
+_SHUFFLES = 3
+_MOST_POINTS = 8
+_LEAST_TELLING_MISFIT = 0.2
+_POOR = 0.6  # of the misfit of shuffled channels
+
+
+class _Misfits(NamedTuple):
+    """Shares of the field that are left unexplained, each (bins,)."""
+
+    plain: Real
+    shuffled: Real
+    one_point: Real
+    one_point_conjugated: Real
+
+
+def check_fit(problem: Problem, may_be_conjugated: bool = True) -> list[str]:
+    """`may_be_conjugated` is false for spectra that were computed here from samples."""
+    model = problem.model
+    fields = _coherent_fields(problem.spectra)
+    if not fields:
+        return []
+    may_be_conjugated &= not model.plane_waves
+    cells = some_cells(model)
+    if len(cells) < len(model.points):
+        sampled = model.at(model.points[cells])
+        if not _verdict(_misfits(sampled, fields), may_be_conjugated):
+            return []
+    return _verdict(_misfits(model, fields), may_be_conjugated)
+
+
+def some_cells(model: Propagation) -> Index:
+    """A fixed sample of the grid that bounds the cost of a check."""
+    size, most = len(model.points), max(_SAMPLED_ENTRIES // len(model.mics_m), 500)
+    if size <= most:
+        return np.arange(size)
+    # Golden-ratio steps, which no row length of a regular grid falls in with.
+    return np.unique((np.arange(most) * (np.sqrt(5) - 1) / 2 % 1 * size).astype(int))
+
+
+def _verdict(misfits: _Misfits, may_be_conjugated: bool) -> list[str]:
+    as_is, conjugated = misfits.one_point.mean(), misfits.one_point_conjugated.mean()
+    focuses_far_better = as_is - conjugated > 0.1 and (
+        conjugated < 0.4 * as_is or 1 - conjugated > 1.6 * (1 - as_is)
+    )
+    if may_be_conjugated and focuses_far_better:
+        return [
+            f"The CSM focuses far better conjugated ({1 - conjugated:.0%} of its strongest field "
+            f"against {1 - as_is:.0%}), so this map is probably mirrored; change input.conjugate, "
+            "unless the sources lie outside the grid."
+        ]
+    telling = misfits.shuffled > _LEAST_TELLING_MISFIT
+    if 2 * (misfits.plain > _POOR * misfits.shuffled)[telling].sum() > telling.sum():
+        return [
+            "The fit is poor: the grid explains the measured field hardly better than with "
+            "shuffled channels; check the channel order, the geometry and the sound speed, and "
+            "that the grid holds the sources."
+        ]
+    return []
+
+
+def _coherent_fields(spectra: Spectra) -> dict[float, Complex]:
+    """By frequency, the principal vector of the strongest bin in each part of the range."""
+    strength = spectra.channel_power.sum(axis=1)
+    fields = {}
+    for part in np.array_split(np.arange(len(strength)), min(_BINS, len(strength))):
+        strongest = part[strength[part].argmax()]
+        # Leakage and rounding are coherent too, but no field.
+        if not strength[strongest] > 1e-6 * strength.max():
+            continue
+        csm = spectra.select(slice(strongest, strongest + 1)).csm[0]
+        power = csm.diagonal().real
+        # One noisy channel must not pass for the strongest field.
+        scale = 1 / np.sqrt(np.maximum(power, np.median(power[power > 0])))
+        values, vectors = np.linalg.eigh(csm * np.outer(scale, scale))
+        noise_edge = (1 + np.sqrt(len(csm) / spectra.n_independent)) ** 2
+        if values[-1] > min(1.5 * noise_edge * values.mean(), 0.7 * values.sum()):
+            fields[float(spectra.frequency_hz[strongest])] = vectors[:, -1] / scale
+    return fields
+
+
+def _misfits(model: Propagation, fields: dict[float, Complex]) -> _Misfits:
+    n_mics = len(model.mics_m)
+    generator = np.random.default_rng(0)
+    orders = [generator.permutation(n_mics) for _ in range(_SHUFFLES)]
+    n_points = min(max(1, n_mics // 6), _MOST_POINTS)
+    rows = []
+    for frequency_hz, field in fields.items():
+        candidates = np.stack([field, field.conj(), *(field[order] for order in orders)])
+        left = _left_by_greedy_fit(model, frequency_hz, candidates, n_points)
+        rows.append((left[-1, 0], np.median(left[-1, 2:]), left[0, 0], left[0, 1]))
+    return _Misfits(*np.transpose(rows))
+
+
+def _left_by_greedy_fit(
+    model: Propagation, frequency_hz: float, fields: Complex, n_points: int
+) -> Real:
+    """(n_points, fields): the share of each field that orthogonal matching pursuit leaves."""
+    transfer = model.transfer(frequency_hz, single=True)
+    residual = fields / np.linalg.norm(fields, axis=1, keepdims=True)
+    bases: list[Complex] = []
+    left = []
+    for _ in range(n_points):
+        match = abs(residual.conj().astype(np.complex64) @ transfer) / model.column_norms
+        column = transfer[:, match.argmax(axis=1)].T.astype(complex)
+        for basis in bases:
+            column -= basis * np.vecdot(basis, column)[:, None]
+        column /= np.linalg.norm(column, axis=1, keepdims=True) + 1e-30
+        bases.append(column)
+        residual = residual - column * np.vecdot(column, residual)[:, None]
+        left.append(np.vecdot(residual, residual).real)
+    return np.array(left)

@@ -1,0 +1,132 @@
+"""How many bytes of samples an audio file declares, and how many it holds.
+
+libsndfile decodes the samples, but it reads a cut file or one with a stale header without
+complaint, and it stops at the length that a pipe's header only guesses.
+"""
+
+import re
+import struct
+from dataclasses import dataclass
+from typing import BinaryIO, Literal, NamedTuple
+
+# What writers put where they cannot yet know the length. sox rounds its own down to whole frames.
+_PLACEHOLDERS = (0x7FFFFFFF, 0x80000000, 0xFFFFFFFF)
+_SOX_PLACEHOLDERS = (0x7FFFF000, 0x7F000000)
+_HUGE = 2**62
+_MOST_CHUNKS = 1000
+_CHUNK_NAME = re.compile(rb"[A-Za-z_][\w ]{3}")
+
+
+class _Container(NamedTuple):
+    first_chunk: int
+    chunk_header: str  # struct format of the name and the size
+    alignment: int
+    samples_chunk: bytes = b"data"
+    samples_offset: int = 0  # bytes of the samples' chunk that come before the samples
+    size_counts_header: bool = False
+
+
+_CONTAINERS = {
+    b"RIFF": _Container(12, "<4sI", 2),
+    b"RF64": _Container(12, "<4sI", 2),
+    b"RIFX": _Container(12, ">4sI", 2),
+    b"riff": _Container(40, "<4s12xQ", 8, size_counts_header=True),  # W64
+    b"FORM": _Container(12, ">4sI", 2, b"SSND", 8),  # AIFF
+    b"caff": _Container(8, ">4sQ", 1, b"data", 4),
+}
+
+
+@dataclass(frozen=True)
+class SampleBytes:
+    offset: int
+    present: int
+    declared: int | None  # None: the header says "to the end"
+    frame_bytes: int | None = None  # as a WAV header states it
+    endian: Literal["LITTLE", "BIG"] | None = None  # known for WAV and its relatives
+
+
+def locate_samples(file: BinaryIO, frame_bytes: int) -> SampleBytes | None:
+    """None if the format is not one that gives its length in bytes."""
+    file_bytes = file.seek(0, 2)
+    file.seek(0)
+    magic, offset, size = struct.unpack(">4sII", file.read(12).ljust(12))
+    if magic == b".snd":
+        declared = None if size in _PLACEHOLDERS else size
+        return SampleBytes(offset, file_bytes - offset, declared, endian="BIG")
+    container = _CONTAINERS.get(magic)
+    if container is None:
+        return None
+    chunks = _chunks(file, container, container.first_chunk)
+    if container.samples_chunk not in chunks:
+        return None
+    offset, size = chunks[container.samples_chunk]
+    if b"ds64" in chunks:
+        size = _field(file, chunks[b"ds64"][0] + 8, "<Q") or _HUGE
+    offset, size = offset + container.samples_offset, size - container.samples_offset
+    present = max(0, file_bytes - offset)
+    if size <= present and _only_metadata_follows(file, container, offset + size, frame_bytes):
+        present = size
+    unknown = (
+        size >= _HUGE
+        or size + container.samples_offset in _PLACEHOLDERS
+        or any(0 <= guess - size < frame_bytes for guess in _SOX_PLACEHOLDERS)
+        or (size < 0 or (size == 0 and magic == b"FORM"))
+    )
+    declared = None if unknown else size
+    if b"fmt " not in chunks:
+        return SampleBytes(offset, present, declared)
+    order = container.chunk_header[0]
+    stated_frame_bytes = _field(file, chunks[b"fmt "][0] + 12, order + "H")
+    endian: Literal["LITTLE", "BIG"] = "LITTLE" if order == "<" else "BIG"
+    return SampleBytes(offset, present, declared, stated_frame_bytes, endian)
+
+
+def _chunks(file: BinaryIO, container: _Container, position: int) -> dict[bytes, tuple[int, int]]:
+    """The offset and size of each chunk's content, up to the samples."""
+    chunks: dict[bytes, tuple[int, int]] = {}
+    for _ in range(_MOST_CHUNKS):
+        chunk = _chunk_at(file, container, position)
+        if chunk is None:
+            break
+        name, offset, size = chunk
+        chunks[name] = offset, size
+        if name == container.samples_chunk or not 0 <= size < _HUGE:
+            break
+        position = offset + size + -size % container.alignment
+    return chunks
+
+
+def _chunk_at(
+    file: BinaryIO, container: _Container, position: int
+) -> tuple[bytes, int, int] | None:
+    header_bytes = struct.calcsize(container.chunk_header)
+    file.seek(position)
+    header = file.read(header_bytes)
+    if len(header) < header_bytes:
+        return None
+    name, size = struct.unpack(container.chunk_header, header)
+    return name, position + header_bytes, size - header_bytes * container.size_counts_header
+
+
+def _only_metadata_follows(
+    file: BinaryIO, container: _Container, position: int, frame_bytes: int
+) -> bool:
+    """Whether what lies past the declared samples is padding or a chunk, not further samples."""
+    file_bytes = file.seek(0, 2)
+    if file_bytes - position < max(frame_bytes, 8):
+        return True
+    # Not every writer pads an odd length as it should.
+    for start in (position + -position % container.alignment, position):
+        file.seek(start)
+        if file.read(3) in (b"ID3", b"TAG"):
+            return True
+        chunk = _chunk_at(file, container, start)
+        if chunk and _CHUNK_NAME.fullmatch(chunk[0]) and chunk[1] + chunk[2] <= file_bytes + 1:
+            return True
+    return False
+
+
+def _field(file: BinaryIO, position: int, layout: str) -> int:
+    size = struct.calcsize(layout)
+    file.seek(position)
+    return int(struct.unpack(layout, file.read(size).ljust(size, b"\0"))[0])

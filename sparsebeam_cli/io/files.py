@@ -1,0 +1,34 @@
+"""Opening a user's file, with a sentence for each way in which that fails."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from sparsebeam_cli.errors import InputError
+from sparsebeam_cli.limits import MAX_TABLE_BYTES, refuse_above
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[BinaryIO]:
+    try:
+        with path.open("rb") as file:
+            yield file
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist; check its name and folder.") from None
+    except IsADirectoryError:
+        raise InputError(f"{path} is a folder; name a file in it.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read ({error.strerror}); check the file.") from None
+
+
+def read_text(path: Path) -> str:
+    """The text of a geometry, calibration or other table."""
+    with opened(path) as file:
+        size = path.stat().st_size
+        refuse_above(MAX_TABLE_BYTES, size, f"bytes in {path}", "check that it is the right file")
+        content = file.read(MAX_TABLE_BYTES)
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as CSV or text in UTF-8.") from None

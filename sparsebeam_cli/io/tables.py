@@ -1,0 +1,244 @@
+"""Tables of numbers as people and spreadsheets save them: the one reader under all text inputs."""
+
+import csv
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsebeam_cli.datatypes import Real
+from sparsebeam_cli.errors import InputError
+from sparsebeam_cli.io.files import read_text
+
+_SAMPLE_LINES = 2000  # from which the layout is told
+_COMMENT = re.compile(r"""\s*"?(#(?!\d+\s*[,;\t]|[A-Z/0]{3,}[!?]|N/A)+|%+|//|!)""")
+_TRAILING_COMMENT = re.compile(r"(?<=\d)\s+(#|%|//)(?![A-Z/0]{3,})[^\"]*$")
+_NUMBER = re.compile(r"[+-]?(\d+(\.\d*|,\d+)?|[.,]\d+)([eE][+-]?\d+)?")
+_NO_VALUE = re.compile(r"[+-]?(nan|inf|infinity)|#[a-z/0]+[!?]?|n/?a|null", re.IGNORECASE)
+_BEGINS_AS_NUMBER = re.compile(r"[-+.]*\d")
+_GROUPED = re.compile(r"[+-]?[1-9]\d?[.,]\d{3}")
+_DETACHED_UNIT = re.compile(r"\s+(?=[(\[])|\s*/\s*|\s+in\s+(?=[cm]?m\b)|\s+(?=[cm]?m\b)")
+_UNIT_ALONE = re.compile(r"[(\[].*[)\]]|[cm]?m|in|-|", re.IGNORECASE)
+_INDEX_NAME = re.compile(
+    r"(mic|microphone|channel|chan|ch|sensor|point)?(index|idx|id|no|nr|num|number|n|i)?"
+    r"|name|label|unnamed"
+)
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    path: Path
+    header: list[str]  # one name for each column, or none at all
+    rows: list[Row]  # all of one width
+    notes: list[str]  # every other line: titles, the header, comments
+
+    def cells(self, column: int) -> list[str]:
+        return [row.cells[column] for row in self.rows]
+
+    def numeric_columns(self) -> list[int]:
+        """Those with any number in them: their other cells are faults, not text."""
+        columns = zip(*(row.cells for row in self.rows[:_SAMPLE_LINES]), strict=True)
+        return [at for at, cells in enumerate(columns) if any(map(_is_value, cells))]
+
+    def counts_rows(self, column: int) -> bool:
+        """Whether a column holds successive whole numbers, in any order."""
+        values = np.sort([to_number(cell) for cell in self.cells(column)])
+        return bool(values[0] >= 0 and values[0] % 1 == 0 and (np.diff(values) == 1).all())
+
+    def is_named_index(self, column: int) -> bool:
+        if not self.header:
+            return False
+        return bool(_INDEX_NAME.fullmatch(re.sub("[^a-z]", "", self.header[column].lower())))
+
+    def refuse_unsorted(self, column: int) -> None:
+        """Either the rows or their numbers could give the order, so the two must agree."""
+        values = [to_number(cell) for cell in self.cells(column)]
+        if self.counts_rows(column) and values != sorted(values):
+            raise InputError(
+                f"The rows of {self.path} are not in the order of their numbers in column "
+                f"{column + 1}; sort them into channel order, or remove that column."
+            )
+
+    def values(self, columns: list[int]) -> Real:
+        """(rows, columns), refused unless every cell is a number that can be read one way."""
+        cells = [row.cells[column] for row in self.rows for column in columns]
+        values = np.array([to_number(cell) for cell in cells])
+
+        def refusal(at: int, fault: str, fix: str) -> InputError:
+            row, column = divmod(at, len(columns))
+            found = f"has {cells[at][:40]!r}" if cells[at] else "is empty"
+            return InputError(
+                f"Line {self.rows[row].line} of {self.path} {found} in column "
+                f"{columns[column] + 1}{fault}; {fix}."
+            )
+
+        for at in np.flatnonzero(~np.isfinite(values)).tolist():
+            raise refusal(at, "", "write a plain number there")
+        commas, points = ([at for at, cell in enumerate(cells) if mark in cell] for mark in ",.")
+        fix = "use one decimal mark and no thousands separator"
+        if commas and points:
+            raise refusal(min(commas, points, key=len)[0], ", unlike its other numbers", fix)
+        marked = commas or points
+        grouped = marked and all(_GROUPED.fullmatch(cells[at]) for at in marked)
+        if grouped and 100 <= abs(values).max() < 1000:
+            raise refusal(marked[0], ", which could count thousands", fix)
+        return values.reshape(len(self.rows), len(columns))
+
+
+def read_numbers(path: Path) -> list[float] | list[list[float]]:
+    """A row or a column as a list, and a matrix as a list of rows."""
+    table = parse_table(read_text(path), path, one_column_likely=True)
+    columns = table.numeric_columns()
+    if len(columns) > 1 and table.is_named_index(columns[0]) and table.counts_rows(columns[0]):
+        table.refuse_unsorted(columns.pop(0))
+    values = table.values(columns)
+    numbers: list[float] = (values.ravel() if 1 in values.shape else values).tolist()
+    return numbers
+
+
+def to_number(cell: str) -> float:
+    """NaN unless the cell is a plain number, with a decimal point or comma."""
+    return float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else math.nan
+
+
+def parse_table(text: str, path: Path, one_column_likely: bool) -> Table:
+    """Find the separator, the header and the rows; skip titles, comments and empty rows."""
+    text = text.replace("\N{MINUS SIGN}", "-").replace("\N{NO-BREAK SPACE}", " ")
+    lines = {at: line for at, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;"\x1a')}
+    content = {
+        at: _TRAILING_COMMENT.sub("", line)
+        for at, line in lines.items()
+        if not _COMMENT.match(line)
+    }
+    separator = _separator(list(content.values())[:_SAMPLE_LINES], path, one_column_likely)
+    body = _body([Row(at, _split(line, separator)) for at, line in content.items()], path)
+    width = max(len(row.cells) for row in body)
+    if width * len(body) > 2 * len(text):
+        widest = max(body, key=lambda row: len(row.cells))
+        raise InputError(f"Line {widest.line} of {path} is far longer than the others; correct it.")
+    body = [Row(row.line, row.cells + [""] * (width - len(row.cells))) for row in body]
+    above = [line for at, line in lines.items() if at < body[0].line]
+    in_body = {row.line for row in body}
+    notes = [line for at, line in lines.items() if at not in in_body]
+    return Table(path, _header(above, separator, body), body, notes)
+
+
+def _is_value(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell) or _NO_VALUE.fullmatch(cell))
+
+
+def _value_columns(cells: list[str]) -> tuple[int, ...]:
+    return tuple(at for at, cell in enumerate(cells) if _is_value(cell))
+
+
+def _split(line: str, separator: str) -> list[str]:
+    line = " ".join(line.split()) if separator == " " else line
+    if '"' in line and len(line) < csv.field_size_limit():
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    else:
+        cells = line.split(separator)
+    cells = [cell.strip().strip("'") for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _separator(lines: list[str], path: Path, one_column_likely: bool) -> str:
+    """The one that gives the most digits to numbers in rows of one form."""
+
+    def score(separator: str) -> int:
+        digits: Counter[tuple[int, ...]] = Counter()
+        for line in lines:
+            cells = _split(line, separator)
+            columns = _value_columns(cells)
+            digits[columns] += sum(char.isdigit() for at in columns for char in cells[at])
+        return max(digits.values(), default=0)
+
+    separator = max(";\t ,|", key=score)
+    numeric = [line.strip() for line in lines if _value_columns(_split(line, separator))]
+    if not numeric or not all(re.fullmatch(r"[+-]?\d+,\d+", line) for line in numeric):
+        return separator
+    # Every row is like 1,5: one number, or two.
+    if any(re.search(r",0\d|^-0,", line) for line in numeric):
+        return ";"
+    header = lines[: [line.strip() for line in lines].index(numeric[0])][-1:]
+    if header and re.fullmatch(r"\w*,\w+", header[0].strip()):
+        return ","
+    if not one_column_likely:
+        return ","
+    if len(numeric) > 1 and (np.diff([float(line.split(",")[0]) for line in numeric]) == 1).all():
+        raise InputError(
+            f"{numeric[0]} in {path} could be one number or two; "
+            "write decimal points, or name the columns in a header."
+        )
+    return ";"
+
+
+def _body(rows: list[Row], path: Path) -> list[Row]:
+    """The rows between any title and closing note, which may hold numbers of their own."""
+    counts = Counter(filter(None, (_value_columns(row.cells) for row in rows[:_SAMPLE_LINES])))
+    if not counts:
+        raise InputError(f"{path} holds no table of numbers; write one row for each entry.")
+    usual = max(counts, key=lambda columns: (counts[columns] * len(columns), len(columns)))
+
+    def is_row(row: Row) -> bool:
+        # Generous, because a faulty first or last row must be refused and not dropped.
+        meant = [row.cells[at] for at in usual if at < len(row.cells) and row.cells[at]]
+        like_numbers = [bool(_BEGINS_AS_NUMBER.match(cell)) or _is_value(cell) for cell in meant]
+        if len(usual) == 1:
+            return like_numbers == [True] and not re.search(r"[a-z]{4}|\d-\d", meant[0].lower())
+        if any(re.search(r"\d-\d+-\d|\d:\d\d|\d/\d+/\d", cell) for cell in meant):
+            return False  # a date or a time
+        is_stump = len(row.cells) == 1 and _is_value(row.cells[0]) and row.line > rows[0].line
+        return 2 * sum(like_numbers) > len(usual) or is_stump or like_numbers[:2] == [True, False]
+
+    first = next(at for at, row in enumerate(rows) if _value_columns(row.cells) == usual)
+    while first and is_row(rows[first - 1]) and len(rows[first - 1].cells) > usual[-1] // 2:
+        first -= 1
+    last = next((at for at in range(len(rows) - 1, first, -1) if is_row(rows[at])), first)
+    return rows[first : last + 1]
+
+
+def _header(above: list[str], separator: str, body: list[Row]) -> list[str]:
+    """The columns' names, from the nearest line above them that fits, with any row of units."""
+    units: list[str] = []
+    for line in reversed(above):
+        is_comment = _COMMENT.match(line)
+        forms = [_COMMENT.sub("", line, count=1), line] if is_comment else [line]
+        splits = [(form, separator) for form in forms] + [(forms[0], " ")]
+        fitted = (_fitted_names(form, mark, body) for form, mark in splits)
+        names = next(filter(None, fitted), [])
+        if names and not units and all(map(_UNIT_ALONE.fullmatch, names)):
+            units = names
+        elif names and units:
+            return [f"{name} {unit}".strip() for name, unit in zip(names, units, strict=True)]
+        elif names:
+            return names
+    return []
+
+
+def _fitted_names(line: str, separator: str, body: list[Row]) -> list[str]:
+    names = _split(_DETACHED_UNIT.sub("_", line) if separator == " " else line, separator)
+    columns = list(zip(*(row.cells for row in body[:_SAMPLE_LINES]), strict=True))
+    if len(names) == len(columns):
+        return names
+    given = [name for name in names if name]
+    filled = [at for at, cells in enumerate(columns) if any(cells)]
+    numeric = [at for at in filled if any(map(_is_value, columns[at]))]
+    # Tabs that align, names for the numbers alone, or none for the row labels as in R.
+    for named in (filled, numeric, filled[1:] if len(filled) > 2 else []):
+        if given and len(given) == len(named):
+            by_column = dict(zip(named, given, strict=True))
+            return [by_column.get(at, "") for at in range(len(columns))]
+    if separator != " " and len(names) > numeric[-1]:
+        return (names + [""] * len(columns))[: len(columns)]
+    return []

@@ -1,0 +1,56 @@
+"""How a frame is cut into windowed blocks, and what those are worth."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sparsebeam_cli.datatypes import Real
+
+_COSINE_TERMS = {
+    "rectangular": (1.0,),
+    "hann": (0.5, -0.5),
+    "hamming": (0.54, -0.46),
+    "blackman": (0.42, -0.5, 0.08),
+    "flattop": (0.21557895, -0.41663158, 0.277263158, -0.083578947, 0.006947368),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    size: int
+    hop: int
+    window_name: str
+    frame_samples: int
+
+    @property
+    def count(self) -> int:
+        """The whole blocks in a frame."""
+        return (self.frame_samples - self.size) // self.hop + 1
+
+    def span(self, count: int) -> int:
+        """The samples that `count` successive blocks cover."""
+        return (count - 1) * self.hop + self.size
+
+    @cached_property
+    def window(self) -> Real:
+        """Periodic, and scaled so that |FFT|^2 is the one-sided power in a bin."""
+        turn = 2 * np.pi * np.arange(self.size) / self.size
+        terms = enumerate(_COSINE_TERMS[self.window_name])
+        window = np.sum([weight * np.cos(order * turn) for order, weight in terms], axis=0)
+        return np.asarray(window * np.sqrt(2 / (self.size * window @ window)))
+
+    @cached_property
+    def snapshot_worth(self) -> float:
+        """Welch's variance of an average of overlapping blocks, against independent ones."""
+        window, inflation = self.window, 1.0
+        for lag in range(1, min(self.count, -(-self.size // self.hop))):
+            shift = lag * self.hop
+            correlation = float(window[shift:] @ window[:-shift] / (window @ window))
+            inflation += 2 * (1 - lag / self.count) * correlation**2
+        return float(1 / inflation)
+
+    @cached_property
+    def bin_worth(self) -> float:
+        """The same for an average over many neighbouring bins, which the window correlates."""
+        return float(np.sum(self.window**2) ** 2 / (self.size * np.sum(self.window**4)))
