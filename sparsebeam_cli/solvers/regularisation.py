@@ -1,0 +1,41 @@
+"""The source power and the regularisation that the data makes most probable (Antoni, Eq. 20)."""
+
+import numpy as np
+
+from sparsebeam_cli.datatypes import Real
+
+# ln(eta^2 / largest eigenvalue). At the upper end the sources explain 1e-4 of the noise.
+_LOG_RANGE = np.linspace(np.log(1e-12), np.log(1e4), 38)
+_NEWTON_STEPS = 3
+
+
+def most_probable(eigenvalues: Real, energies: Real, counts: Real) -> tuple[Real, Real]:
+    """alpha^2 and eta^2 of the model CSM alpha^2 (G G^H + eta^2 I), for each leading index.
+
+    The last axis runs over the eigenspaces of G G^H: its eigenvalue, the measured CSM's
+    (positive) energy in that space, and the dimension of the space. eta^2 minimises
+    sum ln(l + eta^2) + M ln mean(y / (l + eta^2)), and alpha^2 is that mean.
+    """
+    size = counts.sum()
+    largest = eigenvalues.max(axis=-1, keepdims=True).clip(min=np.finfo(np.float32).tiny)
+    relative = eigenvalues / largest
+    # The cost can have several minima, so a coarse search comes before Newton's method.
+    totals = relative[..., None, :] + np.exp(_LOG_RANGE)[:, None]
+    costs = np.log(totals) @ counts + size * np.log(np.vecdot(1 / totals, energies[..., None, :]))
+    log_eta = _LOG_RANGE[costs.argmin(axis=-1)]
+    for _ in range(_NEWTON_STEPS):
+        share = 1 / (1 + relative * np.exp(-log_eta)[..., None])  # eta^2 / (l + eta^2)
+        weights = energies * share
+        weights *= size / weights.sum(axis=-1, keepdims=True)
+        mean, square = np.vecdot(weights, share), np.vecdot(weights, share**2)
+        slope = share @ counts - mean
+        curvature = slope - share**2 @ counts + 2 * square - mean**2 / size
+        step = -slope / np.maximum(curvature, 2 * abs(slope) + 1e-12)
+        log_eta = (log_eta + step).clip(_LOG_RANGE[0], _LOG_RANGE[-1])
+    eta2 = largest[..., 0] * np.exp(log_eta)
+    return source_power(eigenvalues, energies, size, eta2), eta2
+
+
+def source_power(eigenvalues: Real, energies: Real, size: float, eta2: Real) -> Real:
+    """The most probable alpha^2 for a given eta^2."""
+    return (energies / (eigenvalues + eta2[..., None])).sum(axis=-1) / size
