@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from sparsebeam_cli.analysis.clusters import peaks
-from sparsebeam_cli.analysis.detection import chance_level, loudest_bins, stands_out
+from sparsebeam_cli.analysis.detection import count_above_noise, loudest_bins
 from sparsebeam_cli.analysis.offgrid import paths_from, places_of, points_of
 from sparsebeam_cli.analysis.rows import point_row
-from sparsebeam_cli.datatypes import Complex, Estimate, FilterField, Grid, Index, Real, Source
+from sparsebeam_cli.datatypes import Estimate, FilterField, Grid, Index, Real, Source
 from sparsebeam_cli.physics.propagation import Paths, phasors
 from sparsebeam_cli.problem import Problem
 
@@ -16,7 +16,6 @@ _RANGE = 10 ** (-25 / 10)
 _MOST_PEAKS = 32
 _COMPARED_BINS = 24
 _OWN_SHARE = 0.4  # of a peak's height that must be left when the higher peaks are taken away
-_CONTRAST = 4.0  # standard deviations of the map of what the peaks leave unexplained
 
 
 def beam_sources(
@@ -31,7 +30,9 @@ def beam_sources(
     if len(cells) > 1:
         heights = np.zeros(len(cells)) if pseudo else power[cells] / power[cells[0]]
         kept = _without_side_lobes(problem, loudness, paths, heights, pseudo)
-    if not stands_out(problem, loudness, Paths(paths.delay_s[:, kept], paths.gain[:, kept])):
+    paths = Paths(paths.delay_s[:, kept], paths.gain[:, kept])
+    kept = kept[: count_above_noise(problem, loudness, paths, _COMPARED_BINS if kept[1:] else 6)]
+    if not kept:
         return []
     levels = power[cells[kept]] if pseudo else _levels(problem, estimates, weights, cells[kept])
     return [
@@ -74,7 +75,7 @@ def _without_side_lobes(
     left = np.einsum("fmm->f", csm).real
     waiting = np.arange(len(heights))
     kept: list[int] = []
-    taken, units, first_level = [], [], 0.0
+    first_level = 0.0
     while len(kept) < channels - 1:
         lengths = np.vecdot(beams, beams, axis=1).real + 1e-9
         along = np.vecdot(beams, csm @ beams, axis=1).real / lengths
@@ -88,37 +89,11 @@ def _without_side_lobes(
             break
         best = int(own.argmax())
         kept.append(waiting[best])
-        taken.append(along[:, best])
         left = left - along[:, best]
         unit = beams[..., best, None] / np.sqrt(lengths[:, None, best, None])
-        units.append(unit)
         beams, waiting = beams[..., best + 1 :], waiting[best + 1 :]
         beams = beams - unit * (unit.conj().mT @ beams)
-    if len(kept) == 1:
-        return kept
-    basis = np.concatenate(units, axis=2)
-    outside = np.eye(channels) - basis @ basis.conj().mT
-    return kept[: _count_above_the_rest(problem, np.array(taken), outside @ csm @ outside)]
-
-
-def _count_above_the_rest(problem: Problem, taken: Real, rest: Complex) -> int:
-    """How many of the peaks, which took (K, F) of the power, are more than noise and clutter.
-
-    `rest` is the CSM without them. Its own map has lobes too, the higher the lower its rank.
-    """
-    count, bins = taken.shape
-    looks = max(1.0, bins * problem.spectra.bin_worth * problem.spectra.n_independent)
-    chance = chance_level(looks, looks, problem) / looks
-    total, squares = np.einsum("fmm->f", rest).real, (abs(rest) ** 2).sum(axis=(1, 2))
-    while count > 1:
-        room, power = rest.shape[1] - count, taken[count - 1]
-        mean = total / room
-        # Few dimensions cannot show how uneven the rest is, so some unevenness is assumed.
-        deviation = np.sqrt(np.maximum(squares / room - mean**2, mean**2) / (room + 1))
-        if power.sum() > max(chance * mean.sum(), (mean + _CONTRAST * deviation).sum()):
-            break
-        total, squares, count = total + power, squares + power**2, count - 1
-    return count
+    return kept
 
 
 def _levels(problem: Problem, estimates: Sequence[Estimate], weights: Real, cells: Index) -> Real:

@@ -9,10 +9,9 @@ from sparsebeam_cli.physics.propagation import Paths, phasors
 from sparsebeam_cli.problem import Problem
 
 _DIFFUSE_TO_WHITE = np.r_[0, np.geomspace(0.03, 3e4, 13)][:, None]
-_FIRST_BINS = 6  # most maps are decided by their few loudest bins
 _MOST_BINS = 256
+_UNEVEN_FIELD = 1.25  # gain in every bin, which the reverberation of a real room gives by itself
 _FURTHER_SOURCE = 3.0  # log-likelihood that fitting one more direction gains on noise
-_MOST_SNAPSHOTS = 200  # no real background follows its model more closely than this many show
 
 
 def chance_level(mean: float, variance: float, problem: Problem) -> float:
@@ -28,27 +27,29 @@ def loudest_bins(loudness: Real, count: int) -> Index:
     return np.sort(bins[loudness[bins] > 0])
 
 
-def stands_out(problem: Problem, loudness: Real, paths: Paths) -> bool:
-    """Whether the first few of these sources explain more than chance does on noise alone.
+def count_above_noise(problem: Problem, loudness: Real, paths: Paths, least_bins: int = 6) -> int:
+    """How many of these sources, from the first on, explain more than chance does on noise.
 
-    The noise may be white, different in each channel, or diffuse.
+    The noise may be white, different in each channel, or diffuse. Most maps are decided by their
+    few loudest bins; the others are consulted before the answer is none.
     """
-    for count in (_FIRST_BINS, _MOST_BINS):
-        bins = loudest_bins(loudness, count)
-        gains = _likelihood_gains(problem, bins, paths) * problem.spectra.bin_worth
+    for most in (least_bins, _MOST_BINS):
+        bins = loudest_bins(loudness, most)
         looks = max(1.0, len(bins) * problem.spectra.bin_worth)
-        sources = np.arange(1, len(gains) + 1)
-        # In one bin the gain is half a chi-square of one degree, or zero half of the time.
-        chance = chance_level(0.25 * looks, 0.32 * looks, problem)
-        if (gains > chance + (sources - 1) * (_FURTHER_SOURCE + 0.25 * looks)).any():
-            return True
-        if len(loudness) <= count:
+        gains = _likelihood_gains(problem, bins, paths) * looks
+        # In one bin a gain is half a chi-square of one degree, or zero half of the time.
+        chance = chance_level(0.25 * looks, 0.32 * looks, problem) + _UNEVEN_FIELD * (looks - 1)
+        # In few snapshots, many sources may be significant together though none is alone.
+        further = _FURTHER_SOURCE + 0.25 * looks
+        if (np.cumsum(gains - further) > chance - further).any():
+            return 1 + int(np.cumsum(gains - chance).argmax())
+        if len(loudness) <= most:
             break
-    return False
+    return 0
 
 
 def _likelihood_gains(problem: Problem, bins: Index, paths: Paths) -> Real:
-    """For the first 1, 2, ... sources, over whichever kind of noise leaves them less."""
+    """What each further source adds in a mean bin, under the kind of noise that leaves it least."""
     spectra = problem.spectra.select(bins)
     channels = len(problem.model.mics_m)
     csm = spectra.csm / spectra.channel_power.sum(axis=1)[:, None, None]
@@ -57,14 +58,23 @@ def _likelihood_gains(problem: Problem, bins: Index, paths: Paths) -> Real:
         [np.eye(channels) / np.sqrt(own_levels)[..., None], diffuse_whitener(problem, bins, csm)]
     )
     whitened = whiteners @ csm @ whiteners.mT
+    whitened /= np.einsum("nfmm->nf", whitened).real[..., None, None]
     transfer = phasors(spectra.frequency_hz, paths)[..., : channels - 1]
     basis = np.linalg.qr(whiteners @ transfer).Q
-    along = np.vecdot(basis, whitened @ basis, axis=-2).real
-    share = np.cumsum(along, axis=-1) / np.einsum("nfmm->nf", whitened).real[..., None]
-    even = np.arange(1, share.shape[-1] + 1) / channels
-    share = share.clip(even, 1 - 1e-12)
-    gains = even * np.log(even / share) + (1 - even) * np.log((1 - even) / (1 - share))
-    return channels * min(spectra.n_independent, _MOST_SNAPSHOTS) * gains.sum(axis=1).min(axis=0)
+    images = whitened @ basis
+    inner = basis.conj().mT @ images
+    along = np.diagonal(inner, axis1=2, axis2=3).real
+    rest = (1 - np.cumsum(along, axis=2)).clip(min=1e-12)
+    room = channels - np.arange(1, along.shape[2] + 1)
+    contrast = (along * room / rest).clip(min=1)
+    gains = (room + 1) * np.log((room + contrast) / (room + 1)) - np.log(contrast)
+    # A dying echo, or a misfit, is as uneven as the noise of fewer snapshots, and counts as that.
+    squares = np.vecdot(whitened, whitened).real.sum(axis=2, keepdims=True)
+    squares = squares - 2 * np.cumsum(np.vecdot(images, images, axis=2).real, axis=2)
+    squares += np.diagonal((abs(inner) ** 2).cumsum(axis=2).cumsum(axis=3), axis1=2, axis2=3)
+    uneven = (squares / rest**2).clip(0, 1).mean(axis=1)
+    snapshots = (room - uneven + 1e-9) / np.maximum(room * uneven - 1, 1e-12)
+    return (snapshots.clip(1, spectra.n_independent) * gains.mean(axis=1)).min(axis=0)
 
 
 def diffuse_whitener(problem: Problem, bins: Index, csm: Complex) -> Real:

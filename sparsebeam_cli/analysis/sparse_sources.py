@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sparsebeam_cli.analysis.clusters import hills
-from sparsebeam_cli.analysis.detection import stands_out
+from sparsebeam_cli.analysis.detection import count_above_noise
 from sparsebeam_cli.analysis.levels import group_power
 from sparsebeam_cli.analysis.offgrid import Charts, places_of, separations, signatures
 from sparsebeam_cli.analysis.point_fit import PointFit
@@ -47,7 +47,7 @@ def sparse_sources(
         rows += fit.rows()
         tested.append(fit.paths)
     paths = Paths(*(np.concatenate(parts, axis=1) for parts in zip(*tested, strict=True)))
-    if not rows or not stands_out(problem, loudness, paths):
+    if not rows or not count_above_noise(problem, loudness, paths):
         return []
     least = _RANGE * max(row.power for row in rows)
     return [row for row in rows if row.power > least]
