@@ -19,6 +19,12 @@ ConfigSource = str | PathLike[str] | Mapping[str, Any] | None
 KeyPath = tuple[Any, ...]
 
 _MAX_DEPTH = 16
+# Keys that exclude each other: overriding one takes the other out.
+_ALTERNATIVES = (
+    ("frequencies_hz", "range_hz"),
+    ("sound_speed_m_s", "temperature_c"),
+    ("snr_db", "noise_db"),
+)
 
 
 @dataclass
@@ -95,6 +101,9 @@ def _override(document: Document, text: str) -> None:
         section = section[keys[-1]]
     keys.append(as_listed(last, map(str, section)))
     section[keys[-1]] = _parse(value, f"--set {text}")
+    for alternatives in _ALTERNATIVES:
+        if keys[-1] in alternatives and section[keys[-1]] is not None:
+            section.pop(alternatives[1 - alternatives.index(keys[-1])], None)
     document.overridden[tuple(keys)] = text
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from sparsebeam_cli.config.document import ConfigSource, Document, read_document
 from sparsebeam_cli.config.grid import GridSection
@@ -12,6 +12,8 @@ from sparsebeam_cli.config.sections import Array, Calibrator, Input
 from sparsebeam_cli.config.validation import validate
 from sparsebeam_cli.io.calibration import read_calibration
 from sparsebeam_cli.io.geometry import read_points, read_positions
+
+Placed = TypeVar("Placed", bound=GridSection)
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ def with_positions_read(array: Array, document: Document) -> Array:
     return array.model_copy(update={"positions": positions})
 
 
-def with_points_read(grid: GridSection, document: Document) -> GridSection:
+def with_points_read(grid: Placed, document: Document) -> Placed:
     keys: dict[str, Any] = {"kind": grid.resolved_kind}
     if grid.file is not None:
         points_m, faces = read_points(document.locate(grid.file))

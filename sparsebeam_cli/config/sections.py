@@ -2,8 +2,10 @@
 
 from typing import Annotated, Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
+from sparsebeam_cli.datatypes import Real
 from sparsebeam_cli.limits import MAX_BLOCK_SIZE
 from sparsebeam_cli.settings import NonNegative, Positive, Section, Vector
 
@@ -32,6 +34,9 @@ class Input(Section):
 class Array(Section):
     positions: str | list[Annotated[list[float], Field(min_length=2, max_length=3)]] | None = None
     reference: Literal["centroid"] | Vector = "centroid"
+
+    def reference_m(self, mics_m: Real) -> Real:
+        return mics_m.mean(axis=0) if self.reference == "centroid" else np.array(self.reference)
 
 
 class ShearLayerPlane(Section):

@@ -4,11 +4,9 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Grid, GridKind, Index, Real
 from sparsebeam_cli.errors import InputError
+from sparsebeam_cli.physics.array_shape import array_shape
 
 Axis = float | Real  # a fixed value, or the values of a range
-
-# A towed array bows, and its bearings are still wanted. Past this it is no line.
-_MOST_BEND = 0.05
 
 
 def positions(x_m: Axis, y_m: Axis, z_m: Axis) -> Grid:
@@ -29,8 +27,8 @@ def directions(azimuth_deg: Axis, elevation_deg: Axis = 0.0) -> Grid:
 
 def broadside(angle_deg: Axis, mics_m: Real) -> Grid:
     """Plane waves on a line array; angles are positive towards the last channel."""
-    _, extents_m, principal_axes = np.linalg.svd(mics_m - mics_m.mean(axis=0))
-    if extents_m[1] > _MOST_BEND * extents_m[0]:
+    dimensions, principal_axes, *_ = array_shape(mics_m)
+    if dimensions > 1:
         raise InputError(
             "A broadside grid needs microphones on one line, and these are not; "
             "use grid.kind: directions."

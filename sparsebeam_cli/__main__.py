@@ -1,0 +1,3 @@
+from sparsebeam_cli.cli.main import run
+
+run()

@@ -1,0 +1,85 @@
+import json
+import os
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from sparsebeam_cli.cli import options
+from sparsebeam_cli.cli.printing import print_result
+from sparsebeam_cli.cli.progress import progress_bars
+from sparsebeam_cli.errors import InputError, SparsebeamError
+
+
+@click.command()
+@click.argument("inputs", nargs=-1, type=options.PATH, metavar="INPUT...")
+@options.config_option
+@options.set_option
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(readable=False),
+    help="The result file, or the folder for a batch.  [default: NAME.result.h5, results/]",
+)
+@click.option(
+    "--files-from",
+    type=click.File("rb"),
+    help="Read more inputs from this list, one a line; - is standard input.",
+)
+@options.jobs_option
+@click.option("--scheduler", metavar="ADDRESS", help="Send the work to this dask scheduler.")
+@options.json_option
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Replace an output that is no result; in a batch, redo results that are up to date.",
+)
+def localize(
+    inputs: tuple[Path, ...],
+    config: Path | None,
+    overrides: tuple[str, ...],
+    output: str | None,
+    files_from: BinaryIO | None,
+    jobs: int | None,
+    scheduler: str | None,
+    as_json: bool,
+    force: bool,
+) -> None:
+    """Map the sources in recordings or spectra files, and list them.
+
+    INPUT is an audio or HDF5 file, a folder of them, or - for a WAV stream on standard input.
+    Mono files that are given together are the channels of one recording.
+    """
+    from sparsebeam_cli.cli.batch import run_batch
+    from sparsebeam_cli.config.loading import load_config
+    from sparsebeam_cli.pipeline.batch import result_name, result_paths
+    from sparsebeam_cli.pipeline.gathering import gather, spooled
+    from sparsebeam_cli.pipeline.localize import localize_to_file
+    from sparsebeam_cli.pipeline.workers import Workers
+
+    if files_from:
+        lines = files_from.read().removeprefix(b"\xef\xbb\xbf").splitlines()
+        inputs += tuple(Path(os.fsdecode(line)) for line in lines if line.strip())
+    if not inputs:
+        raise InputError("No INPUT is given; name a recording, or see sparsebeam localize --help.")
+    loaded = load_config(config, overrides)
+    found = gather(inputs)
+    one_recording = len(found) == 1 and len(found[0].paths) >= len(inputs)
+    from_folder = inputs[0].is_dir() and len(found[0].paths) == 1
+    with Workers(jobs, scheduler) as workers:
+        if files_from or from_folder or not one_recording:
+            run_batch(found, loaded, Path(output or "results"), workers, force, as_json)
+            return
+        try:
+            with spooled(found[0]) as given, progress_bars() as progress:
+                path = Path(output or result_name(given))
+                if output and (path.is_dir() or output.endswith(("/", os.sep))):
+                    (path,) = result_paths([given], path)
+                localize_to_file(given, loaded, path, workers, force, progress)
+        except SparsebeamError as error:
+            if as_json:
+                click.echo(json.dumps({"input": found[0].name, "error": str(error)}))
+            raise
+    print_result(found[0].name, path, as_json)
+    if output is None and not as_json:
+        click.echo(f"Wrote {path}", err=True)

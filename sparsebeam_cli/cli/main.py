@@ -1,0 +1,85 @@
+"""The `sparsebeam` command: its subcommands, messages and exit status."""
+
+import gc
+import logging
+import os
+import signal
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from sparsebeam_cli.errors import InputError, SparsebeamError
+from sparsebeam_cli.version import __version__
+
+# Each is the function of that name in the module of that name.
+COMMANDS = (
+    "localize",
+    "plot",
+    "report",
+    "export",
+    "init",
+    "info",
+    "csm",
+    "simulate",
+    "compare",
+    "path",
+    "rerun",
+    "schema",
+)
+_BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return getattr(import_module(f"sparsebeam_cli.cli.{cmd_name}"), cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SparsebeamError as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(2 if isinstance(error, InputError) else 1)
+        except MemoryError:
+            click.echo("Error: Out of memory; use a smaller grid or fewer frequencies.", err=True)
+            ctx.exit(1)
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(128 + signal.SIGINT)
+
+
+class _ToStandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        click.echo(prefix + record.getMessage(), err=True)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="sparsebeam")
+@click.pass_context
+def main(context: click.Context) -> None:
+    """Find where sound comes from, and how loud it is, in microphone array recordings."""
+    logger, handler = logging.getLogger("sparsebeam"), _ToStandardError()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    context.call_on_close(lambda: logger.removeHandler(handler))
+
+
+def run() -> None:
+    """The entry point: all that changes the process as a whole stands here."""
+    # Before NumPy loads. The cores are used across frequencies and files instead.
+    os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
+    # Unwind as on Ctrl-C, so that unfinished files are removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Imports allocate many lasting objects, which the collector would scan again and again.
+    gc.set_threshold(100_000)
+    try:
+        main(prog_name="sparsebeam")
+    finally:
+        gc.freeze()  # nor need it scan them once more on the way out

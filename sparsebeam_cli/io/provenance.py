@@ -1,0 +1,39 @@
+"""Fingerprints of the inputs and of the software."""
+
+import hashlib
+import platform
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsebeam_cli.version import __version__
+
+_PACKAGES = ("numpy", "scipy", "numba", "osqp", "h5py", "soundfile")
+
+
+def sha256_of(source: Path | NDArray[np.generic]) -> str:
+    if isinstance(source, np.ndarray):
+        return hashlib.sha256(np.ascontiguousarray(source).data).hexdigest()
+    with source.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@cache
+def software_versions() -> dict[str, str]:
+    """All that can change a result's last bits, the BLAS kernel included."""
+    from threadpoolctl import threadpool_info
+
+    kernels = {
+        str(library.get("architecture", library["internal_api"]))
+        for library in threadpool_info()
+        if library["user_api"] == "blas"
+    }
+    return {
+        "sparsebeam": __version__,
+        "python": platform.python_version(),
+        **{name: metadata.version(name) for name in _PACKAGES},
+        "blas_kernel": ", ".join(sorted(kernels)),
+    }

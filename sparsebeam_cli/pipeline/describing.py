@@ -1,0 +1,112 @@
+"""What a file holds, as rows of a name and a text."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from sparsebeam_cli.datatypes import Real
+from sparsebeam_cli.errors import InputError
+from sparsebeam_cli.io.calibration import read_calibration
+from sparsebeam_cli.io.geometry import read_positions
+from sparsebeam_cli.io.inputs import Recording, open_input
+from sparsebeam_cli.io.results import (
+    file_kind,
+    open_result,
+    read_provenance,
+    read_scale,
+    region_datasets,
+)
+from sparsebeam_cli.physics.array_shape import array_shape
+from sparsebeam_cli.pipeline.gathering import InputRef, gather_one, spooled
+
+Rows = Iterator[tuple[str, str]]
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xml", ".json")
+_UNITS = {"Pa": "Pa", "FS": "full scale, uncalibrated", "unit": "unknown, uncalibrated"}
+
+
+def describe(path: Path, dataset: str | None, sample_rate_hz: float | None) -> Rows:
+    if path.suffix.lower() in _TABLE_SUFFIXES:
+        yield from _table(path)
+    elif path.is_file() and file_kind(path) == "result":
+        yield from _result(path)
+    elif path.is_file() and file_kind(path) == "path":
+        yield "kind", "solution path; `sparsebeam plot` draws it"
+    else:
+        with spooled(gather_one([path])) as given:
+            yield from _input(given, dataset, sample_rate_hz)
+
+
+def _table(path: Path) -> Rows:
+    try:
+        positions_m = read_positions(path)
+    except InputError as as_geometry:
+        try:
+            factors = read_calibration(path)
+        except InputError:
+            raise as_geometry from None
+        yield "kind", "calibration"
+        yield "factors", f"{len(factors)}, from {factors.min():g} to {factors.max():g}"
+        return
+    yield "kind", "geometry"
+    yield "microphones", str(len(positions_m))
+    yield from _geometry(positions_m)
+
+
+def _geometry(positions_m: Real) -> Rows:
+    shape = array_shape(positions_m)
+    yield "shape", ("point", "line", "plane", "volume")[shape.dimensions]
+    yield "aperture", f"{shape.aperture_m:.3f} m"
+    yield "spacing", f"{shape.spacing_m:.3f} m (median, to the nearest neighbour)"
+    yield "centroid", "({:z.3f}, {:z.3f}, {:z.3f}) m".format(*positions_m.mean(axis=0))
+
+
+def _input(given: InputRef, dataset: str | None, sample_rate_hz: float | None) -> Rows:
+    with open_input(
+        given.paths, name=given.name, dataset=dataset, sample_rate_hz=sample_rate_hz
+    ) as source:
+        stored = source.metadata
+        yield "kind", "recording" if isinstance(source, Recording) else "spectra"
+        yield "format", stored.format
+        yield "channels", str(source.n_channels)
+        if isinstance(source, Recording):
+            yield "sample rate", f"{source.sample_rate_hz:g} Hz"
+            yield "duration", f"{source.duration_s:g} s ({source.n_samples} samples)"
+        else:
+            yield "frequency_hz", _span(source.frequency_hz)
+            yield "snapshots", str(source.n_snapshots)
+        yield "unit", _UNITS.get(stored.unit, stored.unit)
+        if stored.positions_m is not None:
+            yield from _geometry(stored.positions_m)
+        if stored.sound_speed_m_s:
+            yield "sound speed", f"{stored.sound_speed_m_s:g} m/s"
+        if stored.mach and any(stored.mach):
+            yield "Mach number", "({:g}, {:g}, {:g})".format(*stored.mach)
+        yield from (("warning", warning) for warning in stored.warnings)
+
+
+def _result(path: Path) -> Rows:
+    with open_result(path) as file:
+        record = read_provenance(file)
+        yield "kind", f"result, format version {file.attrs['format_version']}"
+        yield "method", file.attrs["method"]
+        yield "levels", read_scale(file).label
+        yield "grid", file.attrs["grid_kind"]
+        for dimension in file["power"].dims:
+            yield dimension[0].name[1:], _span(dimension[0][()])
+        yield "sources", str(len(file["sources/power"]))
+        yield from (("region", name) for name in region_datasets(file))
+        converged = file["diagnostics/converged"][()]
+        yield "converged", f"{np.count_nonzero(converged)} of {converged.size} maps"
+    yield "channels", str(len(record.channels))
+    for name, digest in zip(record.input_paths, record.input_sha256, strict=True):
+        yield "input", f"{name or 'an array'} (SHA-256 {digest})"
+    yield "written by", f"sparsebeam {record.versions['sparsebeam']}"
+    yield from (("warning", warning) for warning in record.warnings)
+
+
+def _span(values: Real) -> str:
+    if len(values) == 1:
+        return f"{values[0]:g}"
+    return f"{len(values)} values from {values[0]:g} to {values[-1]:g}"

@@ -1,0 +1,126 @@
+"""From the INPUT arguments to recordings: files, folders, mono files and pipes."""
+
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from sparsebeam_cli.errors import InputError, SparsebeamError
+from sparsebeam_cli.io.inputs import INPUT_SUFFIXES, is_mono_audio
+from sparsebeam_cli.io.provenance import sha256_of
+from sparsebeam_cli.io.results import file_kind
+
+STANDARD_INPUT = Path("-")
+
+
+@dataclass(frozen=True, eq=False)
+class InputRef:
+    """One recording or spectra file, not yet opened."""
+
+    name: str  # as the user gave it
+    paths: tuple[Path, ...] = ()  # absolute; one for each channel if there are several
+    samples: np.ndarray | None = None
+    piped: bool = False  # `paths` is a temporary copy
+
+    @property
+    def stem(self) -> str:
+        if self.piped:
+            return "stdin"
+        if len(self.paths) > 1:
+            return self.paths[0].parent.name or "recording"
+        return self.paths[0].stem
+
+    @property
+    def recorded_paths(self) -> list[str]:
+        return ["-"] if self.piped else [str(path) for path in self.paths] or [""]
+
+    @cached_property
+    def sha256(self) -> list[str]:
+        if self.samples is not None:
+            return [sha256_of(self.samples)]
+        return [sha256_of(path) for path in self.paths]
+
+
+def file_input(*paths: Path) -> InputRef:
+    name = str(paths[0]) + (f" (and {len(paths) - 1} more channels)" if len(paths) > 1 else "")
+    return InputRef(name, tuple(path.absolute() for path in paths))
+
+
+def gather(arguments: Sequence[Path]) -> list[InputRef]:
+    """One microphone locates nothing, so mono files that come together are one recording."""
+    if len(arguments) > 1 and all(path.is_file() and is_mono_audio(path) for path in arguments):
+        return [file_input(*_undo_shell_sorting(arguments))]
+    inputs = []
+    for path in arguments:
+        inputs += _in_folder(path) if path.is_dir() else [file_input(path)]
+    return list({each.paths: each for each in inputs}.values())
+
+
+def gather_one(arguments: Sequence[Path]) -> InputRef:
+    inputs = gather(arguments)
+    if len(inputs) != 1:
+        raise InputError(f"This takes one recording, and got {len(inputs)}; name one of them.")
+    return inputs[0]
+
+
+def _in_folder(folder: Path) -> list[InputRef]:
+    files = [
+        path
+        for path in sorted(folder.iterdir(), key=_natural_order)
+        if path.suffix.lower() in INPUT_SUFFIXES
+        and not path.name.startswith(".")
+        and path.is_file()
+        and file_kind(path) not in ("result", "path")
+    ]
+    if not files:
+        raise InputError(f"The folder {folder} holds no recordings; name the one that does.")
+    if len(files) > 1 and all(map(is_mono_audio, files)):
+        return [replace(file_input(*files), name=str(folder))]
+    return [file_input(path) for path in files]
+
+
+def _natural_order(path: Path) -> list[str | int]:
+    parts = re.split(r"([0-9]+)", path.stem.lower())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def _undo_shell_sorting(paths: Sequence[Path]) -> Sequence[Path]:
+    """A shell expands mic*.wav to mic1, mic10, mic2, which nobody means."""
+    keys = [_natural_order(path) for path in paths]
+    varying = [column for column in zip(*keys, strict=False) if len(set(column)) > 1]
+    if varying and isinstance(varying[0][0], int):
+        first_digits = [str(number)[0] for number in varying[0]]
+        if first_digits == sorted(first_digits):
+            return sorted(paths, key=_natural_order)
+    return paths
+
+
+@contextmanager
+def spooled(source: InputRef) -> Iterator[InputRef]:
+    """A pipe is copied to a temporary file: its header cannot say how long it is."""
+    is_stdin = source.name == str(STANDARD_INPUT)
+    if not is_stdin and not (len(source.paths) == 1 and source.paths[0].is_fifo()):
+        yield source
+        return
+    if is_stdin and sys.stdin.isatty():
+        raise InputError("The input - is a WAV stream, and nothing is piped in; name a file.")
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="sparsebeam-"))
+        stream = sys.stdin.buffer if is_stdin else stack.enter_context(source.paths[0].open("rb"))
+        copy = Path(folder, "stream")
+        try:
+            with copy.open("wb") as file:
+                shutil.copyfileobj(stream, file, 2**20)
+        except OSError as error:
+            raise SparsebeamError(
+                f"Cannot hold the piped input in {copy.parent.parent} ({error.strerror}); "
+                "set TMPDIR to a folder with more space."
+            ) from None
+        yield InputRef("standard input" if is_stdin else source.name, (copy,), piped=True)

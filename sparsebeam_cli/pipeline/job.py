@@ -1,0 +1,96 @@
+"""A measurement with its grid and propagation: all that a method needs but the samples."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sparsebeam_cli.analysis.checks import check_geometry, check_model
+from sparsebeam_cli.config.medium import build_medium
+from sparsebeam_cli.config.schema import Config
+from sparsebeam_cli.datatypes import Grid, Spectra
+from sparsebeam_cli.errors import InputError
+from sparsebeam_cli.io.provenance import software_versions
+from sparsebeam_cli.io.results import Provenance
+from sparsebeam_cli.physics.propagation import Propagation
+from sparsebeam_cli.pipeline.gathering import InputRef, file_input
+from sparsebeam_cli.pipeline.measurement import Measurement, open_measurement
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    given: InputRef
+    measurement: Measurement
+    grid: Grid
+    model: Propagation
+    background: Spectra | None
+    background_sha256: str
+    setup_warnings: list[str]
+
+    def provenance(self, config: Config, warnings: list[str]) -> Provenance:
+        """`config` is the measurement's, perhaps with another method; `warnings` are the run's."""
+        measurement, alive = self.measurement, self.measurement.check.alive
+        return Provenance(
+            config=config.model_dump(mode="json", exclude_none=True),
+            input_paths=self.given.recorded_paths,
+            input_sha256=self.given.sha256,
+            background_sha256=self.background_sha256,
+            versions=software_versions(),
+            channels=measurement.channels[alive].astype(np.int64),
+            positions_m=self.model.mics_m,
+            calibration=measurement.calibration[alive],
+            warnings=list(dict.fromkeys([*measurement.warnings, *self.setup_warnings, *warnings])),
+        )
+
+
+@contextmanager
+def open_job(given: InputRef, config: Config, jobs: int = 1) -> Iterator[Job]:
+    """Everything that can be refused without reading the whole input is refused here."""
+    with open_measurement(given, config) as measurement:
+        config, positions_m = measurement.config, measurement.positions_m
+        if positions_m is None:
+            raise InputError(
+                f"{given.name} does not say where its microphones are; "
+                "set array.positions to a geometry file."
+            )
+        if config.grid is None:
+            raise InputError(
+                "The config has no grid; add one, starting from `sparsebeam init RECORDING`."
+            )
+        medium = build_medium(config.medium, positions_m)
+        warnings = check_geometry(positions_m, medium)
+        grid = config.grid.build(positions_m)
+        # A channel that dies must not move the reference, or it would change the levels.
+        reference_m = config.array.reference_m(positions_m)
+        mics_m = positions_m[measurement.check.alive]
+        model = Propagation(mics_m, reference_m, grid.points, grid.plane_waves, medium)
+        warnings += check_model(grid, model, measurement.plan.frequency_hz)
+        background, digest = None, ""
+        if config.input.background:
+            quiet = file_input(Path(config.input.background))
+            background, digest = _background_spectra(quiet, measurement, jobs), quiet.sha256[0]
+        yield Job(given, measurement, grid, model, background, digest, warnings)
+
+
+def _background_spectra(given: InputRef, measurement: Measurement, jobs: int) -> Spectra:
+    live = set(measurement.channels[measurement.check.alive].tolist())
+    config = measurement.config.with_keys(
+        input={
+            "start_s": 0.0,
+            "duration_s": None,
+            "dead_channels": "keep",
+            "exclude_channels": sorted(set(range(measurement.origin.n_channels)) - live),
+        },
+        spectrum={"frame_s": None},
+    )
+    with open_measurement(given, config) as background:
+        bins_hz, wanted_hz = background.plan.frequency_hz, measurement.plan.frequency_hz
+        same_bins = bins_hz.shape == wanted_hz.shape and np.allclose(bins_hz, wanted_hz)
+        if not same_bins or set(background.channels.tolist()) != live:
+            raise InputError(
+                f"The background {given.name} has other channels or bins than the input; "
+                "record it with the same array and sample rate."
+            )
+        return next(background.frames(jobs))

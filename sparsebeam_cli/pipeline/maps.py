@@ -1,0 +1,155 @@
+"""One task: from the spectra of a few frames and bands to their maps, levels and sources."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, pairwise
+from typing import Any
+
+import numpy as np
+
+from sparsebeam_cli.analysis.holography import Holography, radiate
+from sparsebeam_cli.analysis.levels import group_power, source_factor
+from sparsebeam_cli.analysis.sources import find_sources
+from sparsebeam_cli.datatypes import Band, Dataset, Estimate, Grid, Index, Real, Source, Spectra
+from sparsebeam_cli.estimators.options import Options
+from sparsebeam_cli.estimators.table import METHODS
+from sparsebeam_cli.physics.propagation import Propagation
+from sparsebeam_cli.problem import Problem
+
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """What all tasks of a run share."""
+
+    options: Options
+    grid: Grid
+    model: Propagation
+    regions: dict[str, Index]
+    holography: Holography | None
+    unit: str  # of pressure
+    power_units: str
+    banded: bool
+
+
+@dataclass(frozen=True, eq=False)
+class BandGroup:
+    """Neighbouring maps that are solved together."""
+
+    maps: slice  # along the result's frequency axis
+    bins: slice  # of the chosen frequencies
+    bands: list[Band]  # their bins count from `bins.start`, and their shares hold the weighting
+    chunks: list[slice]  # the bins of each call of the method, counted likewise
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    recipe: Recipe
+    group: BandGroup
+    first_frame: int
+    frames: list[Spectra]  # the group's bins
+    background: Spectra | None
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """A task's part of the result."""
+
+    frames: slice
+    maps: slice
+    datasets: dict[str, Dataset]  # each (frames, maps, ...), by its path in the file
+    sources: list[list[list[Source]]]  # by frame, then by map
+    warnings: list[str]
+
+
+def chunks_between(boundaries: Iterable[int]) -> list[slice]:
+    return [slice(start, stop) for start, stop in pairwise(sorted(set(boundaries)))]
+
+
+def solve_task(task: Task, mapper: Mapper = map) -> Piece:
+    """`mapper` may spread the method's calls over workers. Each frame starts from the last."""
+    recipe, group = task.recipe, task.group
+    estimates: list[Estimate] | None = None
+    described, sources = [], []
+    warnings: dict[str, None] = {}
+    for spectra in task.frames:
+        problem = Problem(spectra, recipe.grid, recipe.model, task.background, estimates)
+        chunks = map(problem.select, group.chunks)
+        estimates = list(chain.from_iterable(mapper(partial(_estimate, recipe.options), chunks)))
+        warnings |= dict.fromkeys(each.warning for each in estimates if each.warning)
+        problem = replace(problem, previous=None)
+        sources.append([])
+        for band in group.bands:
+            in_band = (problem.select(band.bins), estimates[band.bins], band.shares)
+            described.append(_describe(recipe, *in_band))
+            sources[-1].append(find_sources(*in_band, METHODS[recipe.options.name].kind))
+    shape = (len(task.frames), len(group.bands))
+    frames = slice(task.first_frame, task.first_frame + len(task.frames))
+    return Piece(frames, group.maps, _stacked(described, shape), sources, list(warnings))
+
+
+def _estimate(options: Options, problem: Problem) -> list[Estimate]:
+    return METHODS[options.name].function(problem, options)
+
+
+def _describe(
+    recipe: Recipe, problem: Problem, estimates: Sequence[Estimate], weights: Real
+) -> dict[str, Dataset]:
+    """All that is stored for one map."""
+    grid = recipe.grid
+
+    def on_grid(values: Any, units: str) -> Dataset:
+        return Dataset(values.reshape(grid.shape), units, tuple(grid.axes))
+
+    power = weights @ np.array([each.power for each in estimates])
+    datasets = {"power": on_grid(power, recipe.power_units)}
+    one_snapshot = problem.spectra.snapshots is not None and problem.spectra.n_snapshots == 1
+    if one_snapshot and not recipe.banded and METHODS[recipe.options.name].amplitudes:
+        field = source_factor(problem, estimates, 0)
+        amplitude = np.zeros(grid.size, complex)
+        amplitude[field.cells] = np.sqrt(weights[0]) * field.rows.sum(axis=1)
+        datasets["amplitude"] = on_grid(amplitude, recipe.unit)
+    for name in estimates[0].maps or ():
+        mean = sum(each.maps[name] for each in estimates if each.maps) / len(estimates)
+        datasets[name] = on_grid(mean, "1")
+    if recipe.regions:
+        levels = weights @ group_power(problem, estimates, list(recipe.regions.values()))
+        for name, level in zip(recipe.regions, levels, strict=True):
+            datasets[f"regions/{name}"] = Dataset(level, recipe.power_units)
+    if recipe.holography:
+        for name, values in radiate(problem, estimates, weights, recipe.holography).items():
+            datasets[f"holography/{name}"] = values
+    for name, value in _band_diagnostics(problem.spectra, estimates, weights).items():
+        units = {"noise_power": f"{recipe.unit}^2"}.get(name, "1")
+        datasets[f"diagnostics/{name}"] = Dataset(value, units)
+    return datasets
+
+
+def _band_diagnostics(
+    spectra: Spectra, estimates: Sequence[Estimate], weights: Real
+) -> dict[str, Any]:
+    """A band is as good as its worst bin; its noise adds up; the rest is weighted by power."""
+    loudness = weights * spectra.channel_power.sum(axis=1) if len(estimates) > 1 else np.ones(1)
+    shares = loudness / (loudness.sum() or 1.0)
+    merged = {}
+    for name in estimates[0].diagnostics:
+        values = [each.diagnostics[name] for each in estimates]
+        if name == "converged":
+            merged[name] = np.bool_(all(values))
+        elif name == "iterations":
+            merged[name] = np.int64(max(values))
+        elif name == "gap":
+            merged[name] = np.float64(max(values))
+        else:
+            merged[name] = (weights if name == "noise_power" else shares) @ values
+    return merged
+
+
+def _stacked(maps: list[dict[str, Dataset]], shape: tuple[int, int]) -> dict[str, Dataset]:
+    stacked = {}
+    for path, first in maps[0].items():
+        values = np.array([each[path].values for each in maps])
+        stacked[path] = replace(first, values=values.reshape(shape + values.shape[1:]))
+    return stacked

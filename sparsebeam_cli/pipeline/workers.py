@@ -1,0 +1,166 @@
+"""Run tasks in order: here, on this machine's cores, or on a dask cluster."""
+
+import os
+import signal
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from itertools import chain, islice
+from typing import Any, Self, TypeVar
+
+from sparsebeam_cli.errors import InputError, SparsebeamError
+from sparsebeam_cli.io.atomic import discard_unfinished
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+_WORTH_A_POOL_S = 0.05  # about twice what starting the processes costs
+_CLUSTER_LOOK_AHEAD = 256
+
+
+class WorkerLost(SparsebeamError):
+    """A worker process died before it answered."""
+
+
+def available_cores() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class Workers:
+    """The tasks never depend on the number of workers, so neither do the results."""
+
+    def __init__(self, jobs: int | None = None, scheduler: str | None = None) -> None:
+        self.jobs = jobs or available_cores()
+        self._scheduler = scheduler
+        self._executor: Executor | None = None
+        self._resources = ExitStack()
+        self._worked_here_s = 0.0
+
+    def __enter__(self) -> Self:
+        if self._scheduler:
+            self._executor = self._resources.enter_context(_cluster(self._scheduler))
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._executor = None
+        self._resources.__exit__(*error)
+
+    def map(
+        self, function: Callable[[Item], Outcome], items: Iterable[Item], at_once: bool = False
+    ) -> Iterator[Outcome]:
+        """Like the built-in `map`, reading only a few items ahead.
+
+        Unless `at_once`, work starts here: a short job then needs no processes, and those of a
+        long one inherit the compiled code that the first task has loaded.
+        """
+        items = iter(items)
+        upcoming: deque[Item] = deque()
+        while self._executor is None:
+            upcoming.extend(islice(items, 2 - len(upcoming)))
+            if not upcoming:
+                return
+            worth_it = self._worked_here_s > _WORTH_A_POOL_S and len(upcoming) > 1
+            if self.jobs > 1 and (at_once or worth_it):
+                self._executor = self._resources.enter_context(_local_pool(self.jobs))
+                break
+            started_s = time.perf_counter()
+            outcome = function(upcoming.popleft())
+            self._worked_here_s += time.perf_counter() - started_s
+            yield outcome
+        look_ahead = _CLUSTER_LOOK_AHEAD if self._scheduler else 2 * self.jobs
+        pending: deque[Future[Outcome]] = deque()
+        try:
+            for item in chain(upcoming, items):
+                pending.append(self._executor.submit(function, item))
+                if len(pending) > look_ahead:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        except Exception as error:
+            if not isinstance(error, BrokenExecutor) and type(error).__name__ != "KilledWorker":
+                raise
+            if not self._scheduler:
+                self.__exit__(type(error), error, None)  # the next `map` starts a new pool
+            raise WorkerLost(
+                "A worker process died, most likely for lack of memory; "
+                "use fewer --jobs or a smaller grid."
+            ) from error
+
+
+@contextmanager
+def _local_pool(jobs: int) -> Iterator[Executor]:
+    if sys.platform != "linux":
+        # Fork is unsafe here, and spawn would run the caller's script again.
+        with ThreadPoolExecutor(jobs) as threads:
+            yield threads
+        return
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+
+    not_ours = set(multiprocessing.active_children())
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _prepare_worker)
+    try:
+        yield pool
+    except BaseException:
+        for worker in set(multiprocessing.active_children()) - not_ours:
+            worker.terminate()
+            worker.join(timeout=1)
+            worker.kill()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _prepare_worker() -> None:
+    import multiprocessing
+
+    def stop(*_: Any) -> None:
+        discard_unfinished()
+        os._exit(1)
+
+    def stop_with_the_parent() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent is not None
+        parent.join()
+        stop()
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
+    signal.signal(signal.SIGTERM, stop)
+    threading.Thread(target=stop_with_the_parent, daemon=True).start()
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[Executor]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs dask; install sparsebeam's `cluster` extra.") from None
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError):
+        raise InputError(f"No dask scheduler answers at {address}; check the address.") from None
+    with client:
+        yield client.get_executor(pure=False)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Threads inside BLAS change the last bits, and slow our small matrices down a lot."""
+    from threadpoolctl import ThreadpoolController
+
+    # SciPy brings its own BLAS, which may be loaded only during the run and then reads this.
+    earlier = os.environ.get("OPENBLAS_NUM_THREADS")
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    try:
+        with ThreadpoolController().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        del os.environ["OPENBLAS_NUM_THREADS"]
+        if earlier is not None:
+            os.environ["OPENBLAS_NUM_THREADS"] = earlier

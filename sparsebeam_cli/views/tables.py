@@ -1,0 +1,100 @@
+"""A result's sources and regions as text and as JSON, a page at a time."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import h5py
+import numpy as np
+
+from sparsebeam_cli.io.results import read_scale, region_datasets, source_pages
+
+_DECIMALS = {"s": 3, "hz": 1, "m": 4, "deg": 2, "db": 2}
+_LEAST_WIDTH = 9
+
+
+def printable(text: str) -> str:
+    """Users' text for a terminal: control characters are spelt out, not obeyed."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def csv_cell(value: Any) -> Any:
+    """Users' text for a CSV file: a spreadsheet must not take it for a formula."""
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula else value
+
+
+def cell_text(column: str, value: Any) -> str:
+    """A value with the decimals that suit the unit in its column's name."""
+    if isinstance(value, str):
+        return printable(value)
+    if value is None or math.isnan(value):
+        return "-"
+    decimals = _DECIMALS.get(column.rpartition("_")[2])
+    return f"{value:.6g}" if decimals is None else f"{value:z.{decimals}f}"
+
+
+def text_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> Iterator[str]:
+    """Right-aligned lines. A list of rows is measured; a stream of them gets fixed widths."""
+    widths = [max(len(column), _LEAST_WIDTH) for column in columns]
+    cells: Iterable[list[str]] = (list(map(cell_text, columns, row)) for row in rows)
+    if isinstance(rows, list):
+        cells = list(cells)
+        widths = [max(map(len, column)) for column in zip(columns, *cells, strict=True)]
+    yield "  ".join(map(str.rjust, columns, widths))
+    for row in cells:
+        yield "  ".join(map(str.rjust, row, widths))
+
+
+def region_ranking(file: h5py.File) -> list[dict[str, Any]]:
+    """Each region's power, summed over frequency and averaged over time, loudest first."""
+    scale = read_scale(file)
+    powers = {name: each[()].sum(axis=1).mean() for name, each in region_datasets(file).items()}
+    return [
+        {"region": name, "power": float(power), "level_db": float(scale.level_db(power))}
+        for name, power in sorted(powers.items(), key=lambda pair: -pair[1])
+    ]
+
+
+def result_text(file: h5py.File) -> Iterator[str]:
+    """The source table, without columns that say nothing, and then the regions' ranking."""
+    group = file["sources"]
+    unwanted = {"power"} if len(file["time_s"]) > 1 else {"power", "time_s", "id"}
+    columns = [name for name in group.attrs["columns"].split() if name not in unwanted]
+    details = columns[columns.index("level_db") + 1 :]
+    filled = {
+        name for page in source_pages(file) for name in details if np.isfinite(page[name]).any()
+    }
+    columns = [name for name in columns if name not in details or name in filled]
+    yield f"# {file.attrs['method']}, levels in {read_scale(file).label}"
+    yield from text_table(
+        columns, (row for page in source_pages(file) for row in page[columns].tolist())
+    )
+    if not len(group["power"]):
+        yield "# no source stands out from the noise"
+    if ranking := region_ranking(file):
+        yield ""
+        rows = [[each["region"], each["level_db"]] for each in ranking]
+        yield from text_table(["region", "level_db"], rows)
+
+
+def result_json(file: h5py.File, head: dict[str, Any]) -> Iterator[str]:
+    """The parts of one line of JSON, which starts with the keys of `head`."""
+    head = head | {"level_units": read_scale(file).label}
+    head["warnings"] = list(file["provenance/warnings"].asstr(errors="replace")[()])
+    if ranking := region_ranking(file):
+        head["regions"] = [_without_nan(each.items()) for each in ranking]
+    yield json.dumps(head)[:-1] + ', "sources": ['
+    for index, page in enumerate(source_pages(file)):
+        names = page.dtype.names or ()
+        rows = [_without_nan(zip(names, row, strict=True)) for row in page.tolist()]
+        yield (", " if index else "") + json.dumps(rows)[1:-1]
+    yield "]}\n"
+
+
+def _without_nan(items: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    return {
+        name: value if isinstance(value, str) or math.isfinite(value) else None
+        for name, value in items
+    }
