@@ -1,0 +1,81 @@
+"""A result's tables as CSV."""
+
+import csv
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
+from pathlib import Path
+from typing import Any, TextIO
+
+import h5py
+import numpy as np
+
+from sparsebeam_cli.errors import InputError
+from sparsebeam_cli.io.atomic import check_replaceable, replacing
+from sparsebeam_cli.io.results import SourceTable, read_scale, region_datasets, source_pages
+from sparsebeam_cli.views.tables import csv_cell, region_ranking
+
+Rows = Iterator[Sequence[Any]]  # the header first
+
+_LAST_COLUMN = "level_units"
+
+
+def save_csv(file: h5py.File, table: str, output: Path, force: bool) -> None:
+    check_replaceable(output, [Path(file.filename)], _is_exported, force)
+    # By the byte order mark a spreadsheet knows the encoding of the regions' names.
+    encoding = "utf-8" if all(map(str.isascii, region_datasets(file))) else "utf-8-sig"
+    with replacing(output) as partial, partial.open("w", encoding=encoding, newline="") as stream:
+        write_csv(file, table, stream)
+
+
+def write_csv(file: h5py.File, table: str, stream: TextIO) -> None:
+    if table != "sources" and not region_datasets(file):
+        raise InputError(
+            "This result has no regions; add regions to the config and localize again."
+        )
+    if table == "sources":
+        rows = source_rows(source_pages(file))
+    else:
+        rows = _region_rows(file) if table == "regions" else _ranking_rows(file)
+    write_rows(rows, read_scale(file).label, stream)
+
+
+def write_rows(rows: Rows, level_units: str, stream: TextIO) -> None:
+    """Every row ends with the unit of its level, so that it can be pasted anywhere."""
+    writer = csv.writer(stream, lineterminator="\n")
+    writer.writerow([*next(rows), _LAST_COLUMN])
+    writer.writerows([*map(_field, row), level_units] for row in rows)
+
+
+def source_rows(pages: Iterable[SourceTable]) -> Rows:
+    for index, page in enumerate(pages):
+        if not index:
+            yield page.dtype.names or ()
+        yield from page.tolist()
+
+
+def _field(value: Any) -> Any:
+    if isinstance(value, float):
+        return f"{value:.10g}" if -np.inf < value < np.inf else ""
+    return csv_cell(value)
+
+
+def _region_rows(file: h5py.File) -> Rows:
+    scale, datasets = read_scale(file), region_datasets(file)
+    names = [name for name in ("frequency_hz", "band_lower_hz", "band_upper_hz") if name in file]
+    bands = [file[name][()].tolist() for name in names]
+    yield ["region", "time_s", *names, "power", "level_db"]
+    for name in (each["region"] for each in region_ranking(file)):
+        for time_s, power in zip(file["time_s"][()].tolist(), datasets[name][()], strict=True):
+            levels = power.tolist(), scale.level_db(power).tolist()
+            yield from zip(repeat(name), repeat(time_s), *bands, *levels, strict=False)
+
+
+def _ranking_rows(file: h5py.File) -> Rows:
+    ranking = region_ranking(file)
+    yield list(ranking[0])
+    yield from (list(each.values()) for each in ranking)
+
+
+def _is_exported(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.readline(4096).rstrip().endswith(f",{_LAST_COLUMN}".encode())
