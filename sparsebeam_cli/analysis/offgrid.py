@@ -17,6 +17,7 @@ class Charts:
     """Local axes around K grid points. Offsets, (K, D), count grid steps along them."""
 
     grid: Grid
+    cells: Index
     origins: Real  # (K, C), the C values of `Grid.coordinates`
     steps: Real  # (K, D, C)
     lower: Real  # (K, D), the offsets at which the grid ends
@@ -27,9 +28,8 @@ class Charts:
         origins = places_of(grid, cells)
         if grid.kind == "points":
             steps = np.array([_tangents(grid, cell) for cell in cells])
-            steps = steps[:, : max(1, steps.any(axis=(0, 2)).sum())]
             reach = np.ones(steps.shape[:2])
-            return cls(grid, origins, steps, -reach, reach)
+            return cls(grid, cells, origins, steps, -reach, reach)
         axes = {name: axis for name, axis in grid.axes.items() if len(axis) > 1}
         steps = np.zeros((len(cells), max(1, len(axes)), origins.shape[1]))
         lower, upper = np.zeros((2, *steps.shape[:2]))
@@ -40,11 +40,14 @@ class Charts:
             upper[:, row] = (axis[-1] - origins[:, column]) / step
             if grid.wraps and name == "azimuth_deg":
                 lower[:, row], upper[:, row] = -len(axis), len(axis)
-        return cls(grid, origins, steps, lower, upper)
+        return cls(grid, cells, origins, steps, lower, upper)
 
     def select(self, kept: Index) -> Self:
-        arrays = ("origins", "steps", "lower", "upper")
+        arrays = ("cells", "origins", "steps", "lower", "upper")
         return replace(self, **{name: getattr(self, name)[kept] for name in arrays})
+
+    def including(self, cell: int) -> Self:
+        return self.around(self.grid, np.append(self.cells, cell))
 
     def places(self, offsets: Real) -> Real:
         """(K, C) coordinates."""

@@ -23,7 +23,7 @@ def point_row(
 
 
 def extended_row(grid: Grid, places: Real, shares: Real, power: float) -> Source:
-    """At the centroid of (K, C) places; the extent is that of an even spread with their variance."""
+    """At the centroid of (K, C) places, as long as an even spread with their variance."""
     centre, variance = moments(grid, places, shares)
     extents = _details(grid, "extent", np.sqrt(12 * variance))
     return Source(_coordinates(grid, centre), float(power), extents)

@@ -8,8 +8,10 @@ from sparsebeam_cli.analysis.clusters import hills
 from sparsebeam_cli.analysis.detection import count_above_noise
 from sparsebeam_cli.analysis.levels import group_power
 from sparsebeam_cli.analysis.offgrid import Charts, places_of, separations, signatures
-from sparsebeam_cli.analysis.point_fit import PointFit
+from sparsebeam_cli.analysis.point_fit import PointFit, most_points
+from sparsebeam_cli.analysis.point_groups import fitted_rows
 from sparsebeam_cli.analysis.rows import extended_row, moments
+from sparsebeam_cli.analysis.whitened import Whitened
 from sparsebeam_cli.datatypes import Complex, Estimate, Index, Real, Source
 from sparsebeam_cli.physics.propagation import Paths
 from sparsebeam_cli.problem import Problem
@@ -42,9 +44,9 @@ def sparse_sources(
         tested.append(_paths(problem, _cover(problem, np.concatenate(blocks), power, centre_hz)))
     if spots:
         charts, offsets = _seeds(problem, power, spots, centre_hz)
-        noise = _noise(problem, estimates, power, blocks)
-        fit = PointFit(problem, weights, loudness, noise, centre_hz, charts, offsets)
-        rows += fit.rows()
+        data = Whitened.by(_noise(problem, estimates, power, blocks), problem.spectra)
+        fit = PointFit(problem, data, loudness, charts, offsets)
+        rows += fitted_rows(fit, weights, centre_hz)
         tested.append(fit.paths)
     paths = Paths(*(np.concatenate(parts, axis=1) for parts in zip(*tested, strict=True)))
     if not rows or not count_above_noise(problem, loudness, paths):
@@ -90,7 +92,7 @@ def _seeds(
     tops = np.array([cells[0] for cells in spots])
     near = separations(signatures(_paths(problem, tops), centre_hz)) < _SAME_SEED
     leaders = np.flatnonzero(~np.tril(near, -1).any(axis=1))
-    leaders = leaders[: max(1, min(_MOST_POINTS, len(problem.model.mics_m) // 2))]
+    leaders = leaders[: most_points(problem)]
     centres = [moments(grid, places_of(grid, spots[k]), power[spots[k]])[0] for k in leaders]
     charts = Charts.around(grid, tops[leaders])
     return charts, charts.offsets_to(np.array(centres))

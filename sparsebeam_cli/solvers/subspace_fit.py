@@ -20,6 +20,8 @@ Steer = Callable[[Real], Complex]
 _MOST_COLUMNS = 24
 _MOST_STEPS = 30
 _RIDGE = 1e-10  # keeps identical columns solvable
+_EDGE_MARGIN = 0.4  # by which the largest singular value of noise seldom passes its limit
+_NEAREST = 1e-3  # a column with less than this share outside the others' span is nothing new
 _FINEST_VARIANCE = 1e-11  # of the strongest eigenvalue: what noise-free data is trusted to
 
 
@@ -44,7 +46,7 @@ def signal_subspace(factor: Complex, n_independent: float) -> Subspace:
     noise = rest * (n_independent / (rows * snapshots))
     noise = np.maximum(noise, _FINEST_VARIANCE * values[:, :1])
     # Marchenko and Pastur's upper edge for the eigenvalues of what is left.
-    edge = (np.sqrt(rows + 1) + np.sqrt(snapshots + 1)) ** 2 / n_independent
+    edge = (np.sqrt(rows + 1) + np.sqrt(snapshots + 1) + _EDGE_MARGIN) ** 2 / n_independent
     above = values > edge * noise
     above[:, 0] = True
     counts = np.cumprod(above[:, : min(_MOST_COLUMNS, channels - 1)], axis=1).sum(axis=1)
@@ -90,6 +92,7 @@ class Fit:
         # A parameter that changes nothing (azimuth at a pole) gets a huge variance, not none.
         return information + np.diag(1e-9 + 1e-10 * information.diagonal())
 
+    @cached_property
     def significance(self) -> Real:
         """(K,): the log-likelihood lost without each source, once the others have moved."""
         spread = np.diagonal(self.inverse_gram, axis1=1, axis2=2).real
@@ -106,6 +109,31 @@ class Fit:
         remains = 1 - np.vecdot(pull, shift) / 2 / np.maximum(quadratic, 1e-300)
         misfit = self._misfit + (lost * remains.clip(0, 1)[:, None]).swapaxes(0, 1)
         return self._column_costs(misfit).sum(axis=(1, 2)) - self.cost
+
+    @property
+    def excess(self) -> float:
+        """The misfit beyond what noise explains: no further source can gain much more."""
+        subspace = self.subspace
+        return float(np.vdot(subspace.used, self._misfit / subspace.least_variance - self._freedom))
+
+    def gains(self, bins: slice, candidates: Complex) -> tuple[Real, Real]:
+        """For one more source with each of the (B, M, N) columns, summed over these bins:
+        about what it gains if the others make room, and how much of its beam they cover.
+        """
+        channels, count = self.transfer.shape[1:]
+        known = self.transfer[bins]
+        if count + self._slopes.shape[2] <= channels // 2:
+            known = np.concatenate([known, self._slopes[bins]], axis=2)
+        basis = np.linalg.qr(known).Q
+        residual = self._residual[bins] / np.sqrt(self.variance[bins])[:, None]
+        probes = np.concatenate([basis, residual - basis @ (basis.conj().mT @ residual)], axis=2)
+        parts = candidates.view(candidates.real.dtype)
+        squares = np.einsum("bmn,bmn->bn", parts, parts)
+        lengths = squares[:, ::2] + squares[:, 1::2]
+        shares = abs(probes.conj().mT.astype(candidates.dtype) @ candidates) ** 2 / lengths[:, None]
+        outside = 1 + _NEAREST - shares[:, : basis.shape[2]].sum(axis=1)
+        gains = shares[:, basis.shape[2] :].sum(axis=1) / outside
+        return gains.sum(axis=0), shares[:, :count].sum(axis=(0, 1))
 
     def power_variance(self, weights: Real, n_independent: float) -> Real:
         """(K,): the variance of each source's power, summed over the bins with `weights`."""
@@ -135,7 +163,7 @@ class Fit:
 
 
 def refine(fit: Fit, steer: Steer, lower: Real, upper: Real, tolerance: float) -> Fit:
-    """Levenberg-Marquardt within bounds, until a step gains less log-likelihood than `tolerance`."""
+    """Levenberg-Marquardt within bounds, until a step would gain less than `tolerance`."""
     damping = 1e-3
     for _ in range(_MOST_STEPS):
         at, gradient = fit.parameters.ravel(), fit.gradient

@@ -1,0 +1,49 @@
+"""Spectra and steering vectors after the noise has been made white."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from sparsebeam_cli.datatypes import Complex, Index, Spectra
+from sparsebeam_cli.physics.propagation import Paths, phasors
+
+
+@dataclass(frozen=True, eq=False)
+class Whitened:
+    spectra: Spectra
+    whitener: Complex  # (F, M, M), or its diagonal (F, M)
+
+    @classmethod
+    def by(cls, noise: Complex, spectra: Spectra) -> Self:
+        """`noise` is each bin's noise CSM, or its diagonal; its scale does not matter."""
+        if noise.ndim == 2:
+            return cls(spectra, 1 / np.sqrt(noise.real))
+        return cls(spectra, np.linalg.inv(np.linalg.cholesky(noise)))
+
+    def select(self, bins: slice | Index) -> Self:
+        return type(self)(self.spectra.select(bins), self.whitener[bins])
+
+    def apply(self, columns: Complex) -> Complex:
+        """To (F, M, K), whose precision it keeps."""
+        whitener = self.whitener.astype(columns.dtype)
+        return whitener[..., None] * columns if whitener.ndim == 2 else whitener @ columns
+
+    def transfer(self, paths: Paths) -> Complex:
+        return self.apply(phasors(self.spectra.frequency_hz, paths))
+
+    @cached_property
+    def csm(self) -> Complex:
+        return self.apply(self.apply(self.spectra.csm).conj().mT)
+
+    @property
+    def factor(self) -> Complex:
+        """Y with Y Y^H = `csm`: orthogonal columns, strongest first."""
+        spectra = self.spectra
+        if spectra.snapshots is None or spectra.n_snapshots >= self.whitener.shape[1]:
+            return Spectra(spectra.frequency_hz, spectra.n_snapshots, stored_csm=self.csm).factor
+        factor = self.apply(spectra.factor)
+        if spectra.n_snapshots == 1:
+            return factor
+        return factor @ np.linalg.eigh(factor.conj().mT @ factor).eigenvectors[..., ::-1]
