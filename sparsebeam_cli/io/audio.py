@@ -1,12 +1,10 @@
-"""Audio files, decoded by libsndfile."""
+"""Audio files: whatever libsndfile knows, with a length that is checked against the file."""
 
-import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import soundfile
@@ -21,15 +19,16 @@ _SAMPLE_BYTES = {
     **dict.fromkeys(("PCM_U8", "PCM_S8", "ULAW", "ALAW"), 1),
     **{"PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8},
 }
+_PLAIN = {"PCM_16": "i2", "PCM_24": "i4", "PCM_32": "i4", "FLOAT": "f4", "DOUBLE": "f8"}
+_HIDES = "has a header that hides part of its data"
 _CUT = "is cut short"
 _UNKNOWN_LENGTH = 2**62
 _COUNTING_BLOCK = 1024
 
 
 def audio_recording(path: Path, name: str) -> Recording:
-    decoder: Callable[[], Any] = partial(_decoder, path)
     try:
-        with decoder() as sound:
+        with _decoder(path) as sound:
             n_samples, n_channels, subtype = sound.frames, sound.channels, sound.subtype
             sample_rate_hz, kind = sound.samplerate, sound.format.replace("WAVEX", "WAV")
     except soundfile.LibsndfileError as error:
@@ -41,22 +40,23 @@ def audio_recording(path: Path, name: str) -> Recording:
     frame_bytes = n_channels * _SAMPLE_BYTES.get(subtype, 0)
     with opened(path) as file:
         stored = locate_samples(file, frame_bytes)
-    damage = None
+    reader = partial(_decode, path, name)
     if stored is None:
         n_samples, damage = _decodable_length(path, n_samples)
     else:
         damage = _damage(stored, frame_bytes, name)
-        if frame_bytes and stored.endian and stored.present // frame_bytes != n_samples:
+        if stored.byte_order and subtype in _PLAIN:
             n_samples = stored.present // frame_bytes
-            layout = (sample_rate_hz, n_channels, subtype, stored.endian, "RAW")
-            decoder = partial(_headerless_decoder, path, stored.offset, layout)
+            reader = partial(_read_plain, path, name, stored, subtype, n_channels)
+        elif frame_bytes and stored.present // frame_bytes > n_samples + 1:
+            raise InputError(f"{name} {_HIDES}; convert it to 16-bit or 24-bit WAV.")
     return Recording(
         name,
         float(sample_rate_hz),
         n_channels,
         n_samples,
         InputMetadata(f"{kind}, {soundfile.available_subtypes().get(subtype, subtype)}", "FS"),
-        partial(_read, decoder, name),
+        reader,
         damage,
         full_scale=1.0,
     )
@@ -112,7 +112,7 @@ def _damage(stored: SampleBytes, frame_bytes: int, name: str) -> str | None:
         )
     if stored.declared is None or stored.declared == stored.present:
         return None
-    return _CUT if stored.declared > stored.present else "has a header that hides part of its data"
+    return _CUT if stored.declared > stored.present else _HIDES
 
 
 def _decodable_length(path: Path, declared: int) -> tuple[int, str | None]:
@@ -129,11 +129,9 @@ def _decodable_length(path: Path, declared: int) -> tuple[int, str | None]:
     return count, _CUT if count < declared < _UNKNOWN_LENGTH else None
 
 
-def _read(
-    decoder: Callable[[], Any], name: str, start: int, stop: int, precision: Precision
-) -> Real:
+def _decode(path: Path, name: str, start: int, stop: int, precision: Precision) -> Real:
     # A decoder of its own for each read costs microseconds, and threads and forks share nothing.
-    with suppress(soundfile.LibsndfileError), decoder() as sound:
+    with suppress(soundfile.LibsndfileError), _decoder(path) as sound:
         if start:
             sound.seek(start)
         samples: Real = sound.read(stop - start, np.dtype(precision).name, always_2d=True)
@@ -142,32 +140,44 @@ def _read(
     raise InputError(f"{name} cannot be decoded past sample {start:,}; get a whole copy.")
 
 
+def _read_plain(
+    path: Path,
+    name: str,
+    stored: SampleBytes,
+    subtype: str,
+    n_channels: int,
+    start: int,
+    stop: int,
+    precision: Precision,
+) -> Real:
+    """Uncompressed samples, past any length that the header claims and faster than libsndfile."""
+    width, count = _SAMPLE_BYTES[subtype], (stop - start) * n_channels
+    content = np.empty(count * width + 1, np.uint8)
+    # 24 bits are read as the upper three bytes of a 32-bit word.
+    lead = int(width == 3 and stored.byte_order == "<")
+    with opened(path) as file:
+        file.seek(stored.offset + start * n_channels * width)
+        if file.readinto(content[lead : lead + count * width].data) < count * width:
+            raise InputError(f"{name} shrank while it was read; wait until it is complete.")
+    word = np.dtype(f"{stored.byte_order}{_PLAIN[subtype]}")
+    words = np.ndarray((count,), word, content, strides=(width,))
+    if width == 3:
+        words = words.astype(np.int32)
+        words &= ~0xFF
+    samples = words.astype(precision, copy=False).reshape(-1, n_channels)
+    if word.kind == "i":
+        samples *= 2.0 ** (1 - 8 * word.itemsize)
+    return samples
+
+
+class _Decoder(soundfile.SoundFile):
+    def seekable(self) -> bool:
+        """Keeps `read` from seeking, which fails at the end of a FLAC stream of unknown length."""
+        return False
+
+
 @contextmanager
 def _decoder(path: Path) -> Iterator[soundfile.SoundFile]:
     # By descriptor, so that the content decides the format and any file name will do.
-    with opened(path) as file, soundfile.SoundFile(file.fileno(), closefd=False) as sound:
+    with opened(path) as file, _Decoder(file.fileno(), closefd=False) as sound:
         yield sound
-
-
-@contextmanager
-def _headerless_decoder(
-    path: Path, offset: int, layout: tuple[Any, ...]
-) -> Iterator[soundfile.SoundFile]:
-    with _FileTail(path, offset) as file, soundfile.SoundFile(file, "r", *layout) as sound:
-        yield sound
-
-
-class _FileTail(io.FileIO):
-    """A file that seems to begin at `offset`."""
-
-    def __init__(self, path: Path, offset: int) -> None:
-        super().__init__(path)
-        self.offset = offset
-        self.seek(0)
-
-    def seek(self, position: int, whence: int = io.SEEK_SET, /) -> int:
-        shift = self.offset if whence == io.SEEK_SET else 0
-        return super().seek(position + shift, whence) - self.offset
-
-    def tell(self) -> int:
-        return super().tell() - self.offset

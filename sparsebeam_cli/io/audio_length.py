@@ -1,13 +1,13 @@
 """How many bytes of samples an audio file declares, and how many it holds.
 
-libsndfile decodes the samples, but it reads a cut file or one with a stale header without
-complaint, and it stops at the length that a pipe's header only guesses.
+libsndfile reads a cut file or one with a stale header without complaint, and it stops at
+the length that a pipe's header only guesses.
 """
 
 import re
 import struct
 from dataclasses import dataclass
-from typing import BinaryIO, Literal, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 # What writers put where they cannot yet know the length. sox rounds its own down to whole frames.
 _PLACEHOLDERS = (0x7FFFFFFF, 0x80000000, 0xFFFFFFFF)
@@ -42,7 +42,7 @@ class SampleBytes:
     present: int
     declared: int | None  # None: the header says "to the end"
     frame_bytes: int | None = None  # as a WAV header states it
-    endian: Literal["LITTLE", "BIG"] | None = None  # known for WAV and its relatives
+    byte_order: str | None = None  # < or >, known for WAV and its relatives
 
 
 def locate_samples(file: BinaryIO, frame_bytes: int) -> SampleBytes | None:
@@ -52,7 +52,7 @@ def locate_samples(file: BinaryIO, frame_bytes: int) -> SampleBytes | None:
     magic, offset, size = struct.unpack(">4sII", file.read(12).ljust(12))
     if magic == b".snd":
         declared = None if size in _PLACEHOLDERS else size
-        return SampleBytes(offset, file_bytes - offset, declared, endian="BIG")
+        return SampleBytes(offset, file_bytes - offset, declared, byte_order=">")
     container = _CONTAINERS.get(magic)
     if container is None:
         return None
@@ -77,8 +77,7 @@ def locate_samples(file: BinaryIO, frame_bytes: int) -> SampleBytes | None:
         return SampleBytes(offset, present, declared)
     order = container.chunk_header[0]
     stated_frame_bytes = _field(file, chunks[b"fmt "][0] + 12, order + "H")
-    endian: Literal["LITTLE", "BIG"] = "LITTLE" if order == "<" else "BIG"
-    return SampleBytes(offset, present, declared, stated_frame_bytes, endian)
+    return SampleBytes(offset, present, declared, stated_frame_bytes, order)
 
 
 def _chunks(file: BinaryIO, container: _Container, position: int) -> dict[bytes, tuple[int, int]]:

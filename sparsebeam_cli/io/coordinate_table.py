@@ -61,13 +61,13 @@ def _axis_of(name: str) -> str | None:
 
 def _named_columns(table: Table, numeric: list[int]) -> list[int]:
     columns = [column for column, name in enumerate(table.header) if _axis_of(name)]
-    for column in set(numeric) - set(columns):
+    # A title such as "x y z coordinates" over an index can pass for a header.
+    doubtful = len(columns) < 3 or table.counts_rows(columns[0])
+    for column in sorted(set(numeric) - set(columns)):
         name = table.header[column]
-        if name and table.is_named_index(column):
+        if table.is_named_index(column):
             table.refuse_unsorted(column)
-        elif len(columns) < 3 and not (
-            table.counts_rows(column) or _NO_COORDINATE.search(name.lower())
-        ):
+        elif doubtful and not (table.counts_rows(column) or _NO_COORDINATE.search(name.lower())):
             raise InputError(
                 f"Column {column + 1} of {table.path} ({name or 'unnamed'}) could be a coordinate; "
                 "name the columns x, y and z, or remove it."
@@ -79,13 +79,17 @@ def _unnamed_values(table: Table, numeric: list[int]) -> Real:
     fix = "give the columns the header x, y, z"
     if _ANGLE.search(" ".join(_words(" ".join(table.header)))):
         raise InputError(f"{table.path} seems to hold angles; convert them, and {fix}.")
+    for note in table.notes:
+        axes = [word for word in _words(note) if word in ("x", "y", "z")]
+        if len(axes) == len(set(axes)) and axes != sorted(axes):
+            raise InputError(f"The header of {table.path} does not match its columns; {fix}.")
     for column in (numeric[0], numeric[-1]):
         if len(numeric) > 2 and _is_index(table, column, len(numeric)):
             table.refuse_unsorted(column)
             numeric = [other for other in numeric if other != column]
             break
     else:
-        if len(table.rows) in (2, 3) and len(numeric) > 3:
+        if len(table.rows) in (2, 3) and len(numeric) > 3 and (table.values(numeric) % 1).any():
             return table.values(numeric).T  # one column for each point, as MATLAB users keep them
     if len(numeric) not in (2, 3):
         table.values(numeric)  # a faulty line is the likelier cause, and the better message
@@ -102,7 +106,7 @@ def _unnamed_values(table: Table, numeric: list[int]) -> Real:
 
 
 def _is_index(table: Table, column: int, n_numeric: int) -> bool:
-    if table.header and table.header[column] and table.is_named_index(column):
+    if table.is_named_index(column):
         return True
     values = np.array([to_number(cell) for cell in table.cells(column)])
     rises_in_whole_steps = bool((values == np.rint(values)).all() and (np.diff(values) > 0).all())

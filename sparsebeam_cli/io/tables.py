@@ -19,7 +19,10 @@ _COMMENT = re.compile(r"""\s*"?(#(?!\d+\s*[,;\t]|[A-Z/0]{3,}[!?]|N/A)+|%+|//|!)"
 _TRAILING_COMMENT = re.compile(r"(?<=\d)\s+(#|%|//)(?![A-Z/0]{3,})[^\"]*$")
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*|,\d+)?|[.,]\d+)([eE][+-]?\d+)?")
 _NO_VALUE = re.compile(r"[+-]?(nan|inf|infinity)|#[a-z/0]+[!?]?|n/?a|null", re.IGNORECASE)
-_BEGINS_AS_NUMBER = re.compile(r"[-+.]*\d")
+_FAULTY_NUMBER = re.compile(r"[-+.]*\d[-+.,'\d ]*(?<![,])[^\W\d]{0,2}")
+_WORD = re.compile(r"[^\W\d]{3}")
+_DATE_OR_TIME = re.compile(r"\d[-/]\d+[-/]\d|\d:\d\d|\d\.\d+\.\d{4}$")
+_PROSE = re.compile(r"\b\d+\b|(\S+ ){4}")
 _GROUPED = re.compile(r"[+-]?[1-9]\d?[.,]\d{3}")
 _DETACHED_UNIT = re.compile(r"\s+(?=[(\[])|\s*/\s*|\s+in\s+(?=[cm]?m\b)|\s+(?=[cm]?m\b)")
 _UNIT_ALONE = re.compile(r"[(\[].*[)\]]|[cm]?m|in|-|", re.IGNORECASE)
@@ -55,9 +58,11 @@ class Table:
         return bool(values[0] >= 0 and values[0] % 1 == 0 and (np.diff(values) == 1).all())
 
     def is_named_index(self, column: int) -> bool:
-        if not self.header:
+        """Whether whole numbers stand under a name such as channel, or under none as in pandas."""
+        if not self.header or not all(to_number(cell) % 1 == 0 for cell in self.cells(column)):
             return False
-        return bool(_INDEX_NAME.fullmatch(re.sub("[^a-z]", "", self.header[column].lower())))
+        name = re.sub("[^a-z]", "", self.header[column].lower())
+        return bool(_INDEX_NAME.fullmatch(name)) if name else self.counts_rows(column)
 
     def refuse_unsorted(self, column: int) -> None:
         """Either the rows or their numbers could give the order, so the two must agree."""
@@ -171,8 +176,10 @@ def _separator(lines: list[str], path: Path, one_column_likely: bool) -> str:
     if any(re.search(r",0\d|^-0,", line) for line in numeric):
         return ";"
     header = lines[: [line.strip() for line in lines].index(numeric[0])][-1:]
-    if header and re.fullmatch(r"\w*,\w+", header[0].strip()):
+    if header and header[0].count(",") == 1:
         return ","
+    if header and len(_DETACHED_UNIT.sub("_", header[0]).split()) == 1:
+        return ";"
     if not one_column_likely:
         return ","
     if len(numeric) > 1 and (np.diff([float(line.split(",")[0]) for line in numeric]) == 1).all():
@@ -185,45 +192,68 @@ def _separator(lines: list[str], path: Path, one_column_likely: bool) -> str:
 
 def _body(rows: list[Row], path: Path) -> list[Row]:
     """The rows between any title and closing note, which may hold numbers of their own."""
-    counts = Counter(filter(None, (_value_columns(row.cells) for row in rows[:_SAMPLE_LINES])))
+    forms = [_value_columns(row.cells) for row in rows]
+    counts = Counter(filter(None, forms))
     if not counts:
         raise InputError(f"{path} holds no table of numbers; write one row for each entry.")
-    usual = max(counts, key=lambda columns: (counts[columns] * len(columns), len(columns)))
-
-    def is_row(row: Row) -> bool:
-        # Generous, because a faulty first or last row must be refused and not dropped.
-        meant = [row.cells[at] for at in usual if at < len(row.cells) and row.cells[at]]
-        like_numbers = [bool(_BEGINS_AS_NUMBER.match(cell)) or _is_value(cell) for cell in meant]
-        if len(usual) == 1:
-            return like_numbers == [True] and not re.search(r"[a-z]{4}|\d-\d", meant[0].lower())
-        if any(re.search(r"\d-\d+-\d|\d:\d\d|\d/\d+/\d", cell) for cell in meant):
-            return False  # a date or a time
-        is_stump = len(row.cells) == 1 and _is_value(row.cells[0]) and row.line > rows[0].line
-        return 2 * sum(like_numbers) > len(usual) or is_stump or like_numbers[:2] == [True, False]
-
-    first = next(at for at, row in enumerate(rows) if _value_columns(row.cells) == usual)
-    while first and is_row(rows[first - 1]) and len(rows[first - 1].cells) > usual[-1] // 2:
+    usual = max(counts, key=lambda columns: counts[columns] * len(columns))
+    regular = [at for at, form in enumerate(forms) if form == usual]
+    if len(regular) > 2 and _is_counting_title(rows[regular[0]], rows[regular[1]], usual):
+        del regular[0]
+    first, last = regular[0], regular[-1]
+    model = rows[first]
+    # A faulty first or last row must be refused, not dropped.
+    while first and _may_be_a_row(rows[first - 1].cells, model.cells, usual):
         first -= 1
-    last = next((at for at in range(len(rows) - 1, first, -1) if is_row(rows[at])), first)
+    for at in range(last + 1, len(rows)):
+        is_stump = forms[at] == usual[: len(forms[at])] == tuple(range(len(rows[at].cells)))
+        if is_stump or _may_be_a_row(rows[at].cells, model.cells, usual):
+            last = at
+    width = max(len(rows[at].cells) for at in regular)
+    for at in range(first, last + 1):
+        if len(rows[at].cells) > width and len(forms[at]) > len(usual):
+            raise InputError(
+                f"Line {rows[at].line} of {path} has more numbers than the others; "
+                "look for a stray separator or decimal comma."
+            )
     return rows[first : last + 1]
+
+
+def _is_counting_title(row: Row, following: Row, usual: tuple[int, ...]) -> bool:
+    """Such as "64 microphones" above a column of numbers."""
+    is_whole = all(row.cells[at].isdecimal() for at in usual)
+    return len(usual) == 1 and is_whole and len(row.cells) > len(following.cells)
+
+
+def _may_be_a_row(cells: list[str], model: list[str], usual: tuple[int, ...]) -> bool:
+    """Whether a line has numbers, faulty or not, where the rows have theirs."""
+    meant = [cells[at] for at in usual if at < len(cells) and cells[at]]
+    if any(_DATE_OR_TIME.search(cell) for cell in meant):
+        return False
+    n_numbers = sum(_is_value(cell) or bool(_FAULTY_NUMBER.fullmatch(cell)) for cell in meant)
+    same_width = len(cells) == len(model)
+    if len(usual) == 1:
+        return n_numbers == 1 and same_width
+    if n_numbers == 1 and not any(re.search(r"\d[.,]\d", cell) for cell in meant):
+        return False  # a count, or a title such as "Array 2"
+    has_words = any(
+        _WORD.search(cell) and not _is_value(cell) for cell in cells[: usual[-1] + 1][usual[0] :]
+    )
+    return n_numbers >= len(usual) - 1 and (same_width or not has_words)
 
 
 def _header(above: list[str], separator: str, body: list[Row]) -> list[str]:
     """The columns' names, from the nearest line above them that fits, with any row of units."""
-    units: list[str] = []
-    for line in reversed(above):
-        is_comment = _COMMENT.match(line)
-        forms = [_COMMENT.sub("", line, count=1), line] if is_comment else [line]
-        splits = [(form, separator) for form in forms] + [(forms[0], " ")]
-        fitted = (_fitted_names(form, mark, body) for form, mark in splits)
-        names = next(filter(None, fitted), [])
-        if names and not units and all(map(_UNIT_ALONE.fullmatch, names)):
-            units = names
-        elif names and units:
-            return [f"{name} {unit}".strip() for name, unit in zip(names, units, strict=True)]
-        elif names:
-            return names
-    return []
+    fitting = []
+    for line in reversed(above[-_HEADER_LINES:]):
+        bare = _COMMENT.sub("", line, count=1) if _COMMENT.match(line) else line
+        # A comment may name the columns with blanks, whatever separates the numbers.
+        if names := _fitted_names(bare, separator, body) or _fitted_names(bare, " ", body):
+            fitting.append(names)
+    fitting.sort(key=lambda names: any(map(_PROSE.search, names)))
+    if len(fitting) > 1 and all(map(_UNIT_ALONE.fullmatch, fitting[0])):
+        return [f"{name} {unit}".strip() for unit, name in zip(*fitting[:2], strict=True)]
+    return fitting[0] if fitting else []
 
 
 def _fitted_names(line: str, separator: str, body: list[Row]) -> list[str]:
@@ -235,7 +265,12 @@ def _fitted_names(line: str, separator: str, body: list[Row]) -> list[str]:
     filled = [at for at, cells in enumerate(columns) if any(cells)]
     numeric = [at for at in filled if any(map(_is_value, columns[at]))]
     # Tabs that align, names for the numbers alone, or none for the row labels as in R.
-    for named in (filled, numeric, filled[1:] if len(filled) > 2 else []):
+    labelled = (
+        len(filled) > 2
+        and len(set(columns[0])) == len(columns[0])
+        and not any(re.search("[.,]", cell) for cell in columns[0])
+    )
+    for named in (filled, numeric, filled[1:] if labelled else []):
         if given and len(given) == len(named):
             by_column = dict(zip(named, given, strict=True))
             return [by_column.get(at, "") for at in range(len(columns))]

@@ -66,7 +66,7 @@ def _from_nearness(points_m: Real) -> tuple[Index, Real]:
     joined &= distance_m <= _FARTHEST_NEIGHBOUR * spacing_m[:, None]
     joined[:, 0] = True
     rows_, columns = np.nonzero(joined)
-    reach_m = (distance_m * joined).sum(axis=1) / joined.sum(axis=1)
+    reach_m = (distance_m * joined).max(axis=1)
     edges = _each_once(np.stack([rows_, near[rows_, columns]], axis=1))
     return edges, (reach_m / reach_m.mean()) ** round(np.median(dimensions))
 

@@ -4,9 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
-from sparsebeam_cli.datatypes import Real
+from sparsebeam_cli.datatypes import Index, Real
 
+_MOST_DIRECT_BINS = 32  # for fewer, a matrix product beats the FFT
+_MOST_DIRECT_ENTRIES = 2**20
 _COSINE_TERMS = {
     "rectangular": (1.0,),
     "hann": (0.5, -0.5),
@@ -54,3 +57,33 @@ class Blocks:
     def bin_worth(self) -> float:
         """The same for an average over many neighbouring bins, which the window correlates."""
         return float(np.sum(self.window**2) ** 2 / (self.size * np.sum(self.window**4)))
+
+
+class BlockTransform:
+    """The chosen bins of windowed blocks."""
+
+    def __init__(self, blocks: Blocks, bins: Index) -> None:
+        self.blocks, self.bins = blocks, bins
+        is_range = bins[-1] - bins[0] + 1 == len(bins)
+        self._chosen = slice(bins[0], bins[-1] + 1) if is_range else bins
+        self._direct = len(bins) <= min(_MOST_DIRECT_BINS, _MOST_DIRECT_ENTRIES / blocks.size)
+        if self._direct:
+            turn = np.outer(bins, np.arange(blocks.size)) % blocks.size * (2 * np.pi / blocks.size)
+            kernel = np.stack([np.cos(turn), -np.sin(turn)], axis=1) * blocks.window
+            factors = kernel.reshape(-1, blocks.size)
+        else:
+            factors = blocks.window[:, None] * blocks.size
+        self._factors = {np.dtype(kind): factors.astype(kind) for kind in (np.float32, np.float64)}
+
+    def __call__(self, samples: Real, parts: Real) -> None:
+        """Fill `parts`, (F, real and imaginary, L, M), from (samples, M) of the same precision."""
+        count, n_channels = parts.shape[2:]
+        strides = (self.blocks.hop * samples.strides[0], *samples.strides)
+        cut = as_strided(samples, (count, self.blocks.size, n_channels), strides, writeable=False)
+        factors = self._factors[samples.dtype]
+        if self._direct:
+            parts[:] = (factors @ cut).reshape(count, -1, 2, n_channels).transpose(1, 2, 0, 3)
+            return
+        # Only with a scale factor does NumPy keep to single precision, which is 3 times faster.
+        spectra = np.fft.rfft(cut * factors, axis=1, norm="forward").swapaxes(0, 1)[self._chosen]
+        parts[:, 0], parts[:, 1] = spectra.real, spectra.imag

@@ -12,12 +12,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from sparsebeam_cli.datatypes import Complex, Index, Real, Spectra
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.sources import Input, Precision, Recording
-from sparsebeam_cli.spectra.blocks import Blocks
+from sparsebeam_cli.spectra.blocks import Blocks, BlockTransform
 from sparsebeam_cli.spectra.plan import SpectrumPlan
 
 Watch = Callable[[Real], None]
@@ -29,7 +28,7 @@ _SEGMENT_BLOCKS = 256
 _PRODUCT_VALUES = 2**17  # of the bins that are multiplied at a time, so that they stay in cache
 _LONG_FRAME_VALUES = 2**22  # from here on threads and single precision pay
 
-# Single precision adds noise 130 dB below a block's mean square to each bin, and 1e-7 of a bin's
+# Single precision adds noise over 130 dB below the mean square to each bin, and 1e-7 of a bin's
 # power to the eigenvalues of its CSM. It is kept only where the data lies well above both.
 _LEAST_BIN_SHARE = 1e-11
 _LEAST_INCOHERENT_SHARE = 1e-5
@@ -52,26 +51,12 @@ def stream_spectra(
     `progress` is told the share that is done. `watch` is shown every sample of all the input's
     channels once, from any thread.
     """
-    n_frames = len(plan.time_s)
-    for index, time_s in enumerate(plan.time_s.tolist()):
-        if isinstance(source, Recording):
-            assert plan.blocks is not None
-            start = index * plan.blocks.frame_samples
-            frame = _Frame(source, plan.blocks, plan.bins, channels, start, watch)
-            snapshots, csm = frame.transform(workers, partial(_report, progress, index, n_frames))
-            spectra = Spectra(
-                plan.frequency_hz,
-                plan.n_snapshots,
-                snapshots,
-                csm,
-                time_s,
-                source.sample_rate_hz / plan.blocks.size,
-                plan.blocks.snapshot_worth,
-                plan.blocks.bin_worth,
-            )
-        else:
-            spectra = source.read(plan.bins, channels)
-            progress(1.0)
+    if isinstance(source, Recording):
+        frames = _frames(source, plan, channels, workers, progress, watch)
+    else:
+        frames = iter([source.read(plan.bins, channels)])
+        progress(1.0)
+    for spectra in frames:
         _calibrate(spectra, np.asarray(gains, float), conjugate)
         yield spectra
 
@@ -84,6 +69,35 @@ def refuse_unless_finite(samples: Real, source: Recording, start: int, channels:
         raise InputError(
             f"Channel {channels[column]} of {source.name} has NaN or infinite samples at "
             f"{time_s:.6g} s; leave them out with input.exclude_channels, start_s or duration_s."
+        )
+
+
+def _frames(
+    source: Recording,
+    plan: SpectrumPlan,
+    channels: Index,
+    workers: int,
+    progress: Callable[[float], None],
+    watch: Watch,
+) -> Iterator[Spectra]:
+    blocks = plan.blocks
+    assert blocks is not None
+    transform = BlockTransform(blocks, plan.bins)
+    # Once glibc has freed a block this large it keeps smaller ones for reuse. Otherwise it returns
+    # each piece's arrays to the system, and fetching them again takes as long as the FFT.
+    np.empty(31 * 2**20, np.uint8)
+    for index, time_s in enumerate(plan.time_s.tolist()):
+        frame = _Frame(source, blocks, transform, channels, index * blocks.frame_samples, watch)
+        snapshots, csm = frame.spectra(workers, partial(_report, progress, index, len(plan.time_s)))
+        yield Spectra(
+            plan.frequency_hz,
+            plan.n_snapshots,
+            snapshots,
+            csm,
+            time_s,
+            source.sample_rate_hz / blocks.size,
+            blocks.snapshot_worth,
+            blocks.bin_worth,
         )
 
 
@@ -116,12 +130,12 @@ def _threads(count: int) -> Iterator[_ForEach]:
 class _Frame:
     source: Recording
     blocks: Blocks
-    bins: Index
+    transform: BlockTransform
     channels: Index
     start: int
     watch: Watch
 
-    def transform(
+    def spectra(
         self, workers: int, progress: Callable[[float], None]
     ) -> tuple[Complex | None, Complex | None]:
         """Either the snapshots (F, M, L), while they are the smaller, or the CSMs (F, M, M)."""
@@ -129,7 +143,7 @@ class _Frame:
         is_long = n_blocks * self.blocks.size * n_channels >= _LONG_FRAME_VALUES
         with _threads(workers if is_long else 1) as for_each:
             if n_blocks <= n_channels:
-                parts = np.empty((len(self.bins), 2, n_blocks, n_channels))
+                parts = np.empty((len(self.transform.bins), 2, n_blocks, n_channels))
                 self._fill(parts, 0, for_each)
                 progress(1.0)
                 return _complex(parts[:, 0].mT, parts[:, 1].mT), None
@@ -147,7 +161,11 @@ class _Frame:
         self, precision: Precision, for_each: _ForEach, progress: Callable[[float], None]
     ) -> Real | None:
         """The real plus the imaginary part of sum(X X^H); None if `precision` does not suffice."""
-        n_bins, n_channels, n_blocks = len(self.bins), len(self.channels), self.blocks.count
+        n_bins, n_channels, n_blocks = (
+            len(self.transform.bins),
+            len(self.channels),
+            self.blocks.count,
+        )
         most = _SEGMENT_VALUES * 4 // precision().itemsize // (2 * n_bins * n_channels)
         most = min(max(most, n_channels // 4, 1), max(_SEGMENT_BLOCKS, 4 * self._piece_blocks))
         length = -(-n_blocks // -(-n_blocks // most))
@@ -198,15 +216,7 @@ class _Frame:
         energy = np.einsum("sm,sm->m", samples, samples)
         if precision is np.float64 and not np.isfinite(energy).all():
             refuse_unless_finite(samples, self.source, start, self.channels)
-        strides = (blocks.hop * samples.strides[0], *samples.strides)
-        cut = as_strided(samples, (count, blocks.size, samples.shape[1]), strides, writeable=False)
-        window = (blocks.window * blocks.size).astype(precision)
-        # Only with a scale factor does NumPy keep to single precision, which is 3 times faster.
-        spectra = np.fft.rfft(cut * window[:, None], axis=1, norm="forward").swapaxes(0, 1)
-        lowest, highest = self.bins[0], self.bins[-1]
-        is_range = highest - lowest + 1 == len(self.bins)
-        chosen = spectra[lowest : highest + 1] if is_range else spectra[self.bins]
-        parts[:, 0], parts[:, 1] = chosen.real, chosen.imag
+        self.transform(samples, parts)
         return np.asarray(energy * (count / len(samples)))
 
 

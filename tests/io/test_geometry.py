@@ -1,0 +1,169 @@
+import json
+
+import meshio
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from sparsebeam_cli.errors import InputError
+from sparsebeam_cli.io.geometry import read_points, read_positions
+from sparsebeam_cli.io.tables import read_numbers
+
+CLEAN_M = [[0.1, -0.25, 0], [0.5, 0.125, 0], [-1.5, 0, 0], [0, 0.75, 0]]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text):
+        (tmp_path / "table.csv").write_bytes(text.encode())
+        return tmp_path / "table.csv"
+
+    return save
+
+
+def as_a_user_saves_it(rng, mics_m):
+    """The text of a geometry table, with every habit drawn at random."""
+
+    def pick(*choices):
+        return choices[rng.integers(len(choices))]
+
+    separator = pick(",", ", ", ";", "\t", "\t\t", " ", "   ")
+    mark = pick(".", ",") if "," not in separator else "."
+    has_header = pick(True, True, False)
+    unit, scale = pick(("", 1), ("m", 1), ("mm", 1000), ("cm", 100)) if has_header else ("", 1)
+    axes = list(range(pick(2, 3) if not mics_m[:, 2].any() else 3))
+    if has_header:
+        axes = pick(axes, axes[::-1])
+    style = (
+        pick("{}_{}", "{} [{}]", "{} ({})", "{}/{}", "{} in {}") if unit else pick("{}", "pos_{}")
+    )
+    names = [style.format(pick(str.lower, str.upper)("xyz"[axis]), unit) for axis in axes]
+    number = pick("{:.6f}", "{:.8e}", "{:+.9g}", '"{:.6f}"')
+    rows = [
+        [number.format(scale * mic_m[axis]).replace(".", mark) for axis in axes] for mic_m in mics_m
+    ]
+    label = pick(None, "{}", "M{}", '"Point {}"')
+    if label and (has_header or len(axes) == 3 or label != "{}"):
+        first = pick(0, 1)
+        names = [pick("name", "channel", "Mic", "No.", "id"), *names]
+        rows = [[label.format(first + at), *row] for at, row in enumerate(rows)]
+    if pick(False, False, True):
+        names, rows = [*names, "description"], [[*row, '"left, 2 up"'] for row in rows]
+    lines = [separator.join(row) + pick("", "", " ") for row in rows]
+    for extra in ("", "# moved on 3 May, by 2 mm", separator * 2):
+        if pick(False, True):
+            lines.insert(rng.integers(len(lines) + 1), extra)
+    if has_header:
+        lines.insert(0, pick("", "", "# ") + separator.join(names))
+    title = pick([], ["Array 7, 500 mm ring"], ["Measured 2024-03-01", ""], ["% 64 microphones"])
+    return (
+        pick("", "\ufeff") + pick("\n", "\r\n", "\r").join(title + lines) + pick("", "\n", "\n\n")
+    )
+
+
+def test_any_mix_of_habits_gives_the_clean_geometry(saved):
+    for seed in range(1500):
+        rng = np.random.default_rng(seed)
+        mics_m = rng.uniform(-2, 2, (rng.integers(2, 12), 3)).round(5) * [1, 1, seed % 2]
+        text = as_a_user_saves_it(rng, mics_m)
+        assert_allclose(read_positions(saved(text)), mics_m, atol=1e-9, err_msg=text)
+
+
+@pytest.mark.parametrize("fault", ["", "nan", "#N/A", "0.1.2", "O.5", "abc", "12 mm", "1e999"])
+@pytest.mark.parametrize("header", ["", "x,y,z\n"])
+def test_a_faulty_cell_anywhere_is_refused_and_its_row_never_dropped(saved, header, fault):
+    for row, column in np.ndindex(4, 3):
+        cells = [[str(value) for value in mic_m] for mic_m in CLEAN_M]
+        cells[row][column] = fault
+        with pytest.raises(InputError, match=f"Line {row + 1 + bool(header)} "):
+            read_positions(saved(header + "\n".join(map(",".join, cells))))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Positions in cm\n10 -25\n50 12.5\n-150 0\n0 75",
+        "x;y\nmm;mm\n100;-250\n500;125\n-1500;0\n0;750",
+        "x,y,z (mm)\n100,-250,0\n500,125,0\n-1500,0,0\n0,750,0",
+        "x,y,unit\n10,-25,cm\n50,12.5,cm\n-150,0,cm\n0,75,cm",
+        ",x,y\n0,0.1,-0.25\n1,0.5,0.125\n2,-1.5,0\n3,0,0.75",
+        '"y" "x"\n"1" -0.25 0.1\n"2" 0.125 0.5\n"3" 0 -1.5\n"4" 0.75 0',
+        "name y x\nMic 1 -0.25 0.1\nMic 2 0.125 0.5\nMic 3 0 -1.5\nMic 4 0.75 0",
+        "x,y,gain\n0.1,\N{MINUS SIGN}0.25,2\n.5,.125,2  # new\n-1.5,0,2\n0,0.75,1\nEnd of list",
+        "0.1 0.5 -1.5 0\n-0.25 0.125 0 0.75\n0 0 0 0",
+        "x,0.1,0.5,-1.5,0\ny,-0.25,0.125,0,0.75",
+        "4\n0.1 -0.25 0\n0.5 0.125 0\n-1.5 0 0\n0 0.75 0",
+        json.dumps({"speed": 343, "microphones": CLEAN_M}),
+        "<MicArray>" + "".join(f'<pos X="\t{x} " Y="{y}"/>' for x, y, _ in CLEAN_M) + "</MicArray>",
+    ],
+)
+def test_other_forms(saved, text):
+    assert_allclose(read_positions(saved(text)), CLEAN_M, atol=1e-12)
+
+
+def test_a_line_in_whole_metres_is_no_index(saved):
+    assert read_positions(saved("0,0,0\n1,0,0\n2,0,0"))[:, 0].tolist() == [0, 1, 2]
+    assert read_positions(saved("x_cm\n0\n2,5\n5"))[:, 0].tolist() == [0, 0.025, 0.05]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("1,0.1,0.2\n2,0.3,0.5\n3,0.7,0.1", "an index or x"),
+        ("channel,x,y\n2,0.1,0.2\n1,0.3,0.5\n3,0.7,0.1", "not in the order"),
+        ("x,y,height\n0,1,2.5\n1,0,2.5", "could be a coordinate"),
+        ("x;y\n1,250;300\n-1,100;0.5", "decimal mark"),
+        ("x_mm\ty_mm\n1,250\t300\n-1,100\t-450", "thousands"),
+        ("0,1,0,2,0,3\n0,4,0,5,0,6", "columns of numbers"),
+        ("x,y\n0,1,0,2\n0,4,0,5", "columns"),
+        ("x,y,z\n0.1,0.2,0\n0,3,0.4,0\n0.5,0.6,0", "Line 3"),
+        ("x y z coordinates\n1 0.1 0.2 0.5\n2 0.3 0.1 0.7\n3 0 0 0", "could be a coordinate"),
+        ("radius,azimuth\n0.5,0\n0.5,90", "angles"),
+        ("x [yd],y [yd]\n0,1\n1,0", "unit"),
+        ("0.67\n0.85\n0.71", "1 column"),
+        ("x,y,z\n", "no table"),
+        ('<Calib><pos factor="1"/></Calib>', "no number as its x"),
+        ("<MicArray><pos x=", "not valid XML"),
+    ],
+)
+def test_what_is_ambiguous_gets_its_cause(saved, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read_positions(saved(text))
+
+
+def test_owners_files(real_data):
+    apertures_m = {
+        "array_64.xml": (64, 0.371),
+        "array_84_10_9.xml": (84, 4.251),
+        "tub_vogel64.xml": (64, 1.465),
+        "HW90D240_f10.xml": (90, 2.714),
+        "acousticam_2c.xml": (32, 1.300),
+        "gfai_ring32.xml": (32, 0.726),
+        "minidsp_uma-16.xml": (16, 0.178),
+    }
+    for name, truth in apertures_m.items():
+        mics_m = read_positions(real_data / "geometry-files" / name)
+        aperture_m = np.linalg.norm(mics_m[:, None] - mics_m, axis=-1).max()
+        assert (len(mics_m), round(aperture_m, 3)) == truth
+
+
+def test_lists_and_matrices(saved):
+    assert read_numbers(saved("weight\n0,5\n1,25\n")) == [0.5, 1.25]
+    assert read_numbers(saved("1, 2, 3")) == [1, 2, 3]
+    assert read_numbers(saved("index,weight\n0,5\n1,7")) == [5, 7]
+    assert read_numbers(saved("1,-1,0\n0,1,-1")) == [[1, -1, 0], [0, 1, -1]]
+
+
+@pytest.mark.parametrize("suffix", ["stl", "obj", "ply", "vtu", "off"])
+def test_a_mesh_has_each_corner_once(tmp_path, suffix):
+    corners_m = np.array([[0, 0, 1], [1, 0, 1], [1, 1, 1], [0, 1, 1.0]])
+    faces = [[0, 1, 2], [0, 2, 3]]
+    path = tmp_path / f"plate.{suffix}"
+    apart = np.arange(6, dtype=np.int32).reshape(2, 3)
+    meshio.write_points_cells(path, corners_m[faces].reshape(6, 3), [("triangle", apart)])
+    points_m, read_faces = read_points(path)
+    assert_allclose(points_m, corners_m)
+    assert read_faces == faces
+    path.write_text("no mesh")
+    with pytest.raises(InputError, match="not a valid"):
+        read_points(path)

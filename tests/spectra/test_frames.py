@@ -1,0 +1,149 @@
+import threading
+import tracemalloc
+
+import numpy as np
+import pytest
+import scipy.signal
+import soundfile
+from numpy.testing import assert_allclose, assert_array_equal
+
+from sparsebeam_cli.errors import InputError
+from sparsebeam_cli.io.inputs import open_input
+from sparsebeam_cli.spectra.frames import stream_spectra
+from sparsebeam_cli.spectra.plan import plan_spectra
+
+RATE_HZ = 8000
+
+
+def spectra_of(samples, channels=None, gains=None, stream=None, start_s=0.0, **settings):
+    with open_input(samples, sample_rate_hz=RATE_HZ, channel_axis=1, start_s=start_s) as source:
+        channels = np.arange(source.n_channels) if channels is None else np.array(channels)
+        gains = np.ones(len(channels)) if gains is None else np.array(gains)
+        plan = plan_spectra(source, **settings)
+        return list(stream_spectra(source, plan, channels=channels, gains=gains, **stream or {}))
+
+
+def welch_csm(samples, size, window="hann", shared=None):
+    """SciPy's cross-spectral density times the bin width, without 0 Hz and Nyquist."""
+    _, density = scipy.signal.csd(
+        samples.T[None], samples.T[:, None], RATE_HZ, window, size, shared, detrend=False
+    )
+    return density.transpose(2, 0, 1)[1 : (size + 1) // 2] * RATE_HZ / size
+
+
+def worst_error(csm, truth):
+    return (abs(csm - truth).max(axis=(1, 2)) / abs(truth).max(axis=(1, 2))).max()
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_csm_is_welchs_for_any_block_window_and_overlap(seed):
+    rng = np.random.default_rng(seed)
+    size, overlap = int(rng.integers(8, 300)), rng.choice([0, 0.3, 0.5, 0.75])
+    window = ["hann", "rectangular", "hamming", "blackman", "flattop"][seed % 5]
+    samples = rng.standard_normal((int(size * 1.6**seed) % 9000 + size, 5))
+    channels, gains = [0, 2, 3], [2, -1, 0.5]
+    (spectra,) = spectra_of(
+        samples, channels, gains, block_size=size, overlap=overlap, window=window
+    )
+    shared = size - round(size * (1 - overlap))
+    truth = welch_csm(
+        samples[:, channels] * gains, size, window.replace("rectangular", "boxcar"), shared
+    )
+    assert worst_error(spectra.csm, truth) < 1e-10
+    assert (spectra.snapshots is not None) == (spectra.n_snapshots <= 3)
+
+
+def test_a_snapshot_is_rms_and_keeps_its_phase():
+    turn = 2 * np.pi * 1000 * np.arange(256)[:, None] / RATE_HZ
+    samples = 3 * np.cos(turn + np.array([0.4, -1.0]))
+    settings = {"block_size": 256, "window": "rectangular", "frequencies_hz": [1000]}
+    truth = 3 / np.sqrt(2) * np.exp([0.4j, -1j])
+    assert_allclose(spectra_of(samples, **settings)[0].snapshots.ravel(), truth)
+    conjugated = spectra_of(samples, stream={"conjugate": True}, **settings)[0]
+    assert_allclose(conjugated.snapshots.ravel(), truth.conj())
+
+
+def test_no_block_crosses_a_frame_and_each_sample_is_watched_once():
+    samples = np.random.default_rng(0).standard_normal((9000, 2))
+    seen, shares = [], []
+    stream = {"watch": seen.append, "progress": shares.append}
+    frames = spectra_of(samples, stream=stream, start_s=0.1, block_size=256, frame_s=0.25)
+    assert_allclose([frame.time_s for frame in frames], [0.225, 0.475, 0.725, 0.975])
+    for index, frame in enumerate(frames):
+        assert worst_error(frame.csm, welch_csm(samples[800 + 2000 * index :][:2000], 256)) < 1e-10
+    assert_array_equal(np.concatenate(seen), samples[800:8800])
+    assert shares == [0.25, 0.5, 0.75, 1.0]
+
+
+def test_worths_predict_the_scatter_of_averages():
+    samples = np.random.default_rng(1).standard_normal((400 * 1600, 2))
+    frames = spectra_of(samples, block_size=128, overlap=0.75, frame_s=0.2)
+    power = np.array([frame.channel_power[4:-4] for frame in frames])
+    power /= power.mean()
+    assert 1 / power.var() == pytest.approx(frames[0].n_independent, rel=0.05)
+    in_all = frames[0].n_independent * power.shape[1] * frames[0].bin_worth
+    assert 1 / power.mean(axis=1).var() == pytest.approx(in_all, rel=0.15)
+
+
+@pytest.fixture(scope="module")
+def long_noise():
+    return np.random.default_rng(2).standard_normal((2**19 + 777, 4))
+
+
+def test_threads_change_no_bit_and_do_not_outlive_the_frame(long_noise):
+    before = threading.active_count()
+    results = [spectra_of(long_noise, stream={"workers": count})[0].csm for count in (1, 2, 5)]
+    assert_array_equal(results[0], results[1])
+    assert_array_equal(results[0], results[2])
+    assert threading.active_count() == before
+
+
+@pytest.mark.parametrize("range_hz", [None, [960, 1100]])
+@pytest.mark.parametrize(
+    ("scale", "tone", "offset"),
+    [(1e-6, 0, 0), (1e6, 0, 0), (1e-25, 0, 0), (1e25, 0, 0), (1, 1e5, 0), (1, 0, 1e3), (1, 0, 1e7)],
+)
+def test_long_recordings_lose_nothing_to_single_precision(
+    long_noise, range_hz, scale, tone, offset
+):
+    turn = 2 * np.pi * 1001.3 / RATE_HZ * np.arange(len(long_noise))[:, None] + np.arange(4)
+    samples = scale * (long_noise + tone * np.cos(turn) + offset)
+    (spectra,) = spectra_of(samples, range_hz=range_hz)
+    blocks = np.lib.stride_tricks.sliding_window_view(samples, 1024, axis=0)[::512]
+    window = scipy.signal.get_window("hann", 1024)
+    exact = np.fft.rfft(blocks * window).T[
+        np.rint(spectra.frequency_hz * 1024 / RATE_HZ).astype(int)
+    ]
+    truth = 2 * exact @ exact.conj().mT / (len(blocks) * 1024 * window @ window)
+    assert (
+        worst_error(spectra.csm, truth) < 1e-3 if offset else worst_error(spectra.csm, truth) < 1e-5
+    )
+    # The noise under a tone is what the weaker sources of that bin are judged against.
+    floors = (np.linalg.eigvalsh(csm[1:])[:, 0] for csm in (spectra.csm, truth))
+    assert_allclose(*floors, rtol=0.01)
+
+
+@pytest.mark.parametrize("where", [0, 300_000, 2**19 + 776])
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+def test_samples_that_are_not_finite_are_refused_unless_excluded(long_noise, where, value):
+    samples = long_noise.copy()
+    samples[where, 2] = value
+    with pytest.raises(InputError, match=f"Channel 2 .* at {where / RATE_HZ:.6g} s"):
+        spectra_of(samples, frequencies_hz=[1000], stream={"workers": 2})
+    assert np.isfinite(spectra_of(samples, [0, 1, 3], frequencies_hz=[1000])[0].csm).all()
+
+
+def test_memory_does_not_grow_with_the_recording(tmp_path, long_noise):
+    peaks = []
+    for repeats in (1, 6):
+        path = tmp_path / f"{repeats}.wav"
+        soundfile.write(path, np.tile(long_noise / 8, (repeats, 1)), RATE_HZ)
+
+        def note(share):
+            peaks.append((path, tracemalloc.get_traced_memory()[0]))  # noqa: B023
+
+        tracemalloc.start()
+        spectra_of(path, stream={"progress": note})
+        tracemalloc.stop()
+    short, long = (max(size for path, size in peaks if path.stem == name) for name in "16")
+    assert long < 2.5 * short < 50e6
