@@ -15,6 +15,7 @@ from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.files import read_text
 
 _SAMPLE_LINES = 2000  # from which the layout is told
+_HEADER_LINES = 20
 _COMMENT = re.compile(r"""\s*"?(#(?!\d+\s*[,;\t]|[A-Z/0]{3,}[!?]|N/A)+|%+|//|!)""")
 _TRAILING_COMMENT = re.compile(r"(?<=\d)\s+(#|%|//)(?![A-Z/0]{3,})[^\"]*$")
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*|,\d+)?|[.,]\d+)([eE][+-]?\d+)?")
