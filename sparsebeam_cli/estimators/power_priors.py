@@ -23,7 +23,9 @@ _PILOT_GAP = 0.03
 # Loading of the misfit's weighting, in shares of the CSM's largest eigenvalue: for microphone
 # mismatch, and for each share of a source that is lost by standing one cell away from it.
 _LEAST_LOADING = 0.01
-_LOADING_PER_LOSS = 3.0
+_LOADING_PER_LOSS = 2.5
+_LOADING_PER_MISFIT = 5.0
+_ROUGH_GAP = 0.3
 
 
 def fit_bins(problem: Problem, options: "PowerFusedLasso") -> list[Estimate]:
@@ -64,10 +66,16 @@ def _fit_bin(
         penalty = Penalty(cell_weights, np.full(len(grid.edges), mu_tv / unit))
         power, gap, iterations = solve(plain, penalty, options.tolerance)
     else:
-        fit, to_power = _weighted(plain, grid, contours)
+        rough = solve(plain, Penalty(cell_weights, np.zeros(len(grid.edges))), _ROUGH_GAP)
+        misfit = np.linalg.norm(plain.residual(rough.power))
+        # Coherence and mismatch leave a misfit that no longer average removes.
+        scatter = max(scatter, 2 * misfit / csm.trace().real)
+        fit, to_power = _weighted(plain, grid, contours, misfit)
         cell_weights *= (fit.squared_norms / plain.squared_norms) ** 2 / to_power
         fusion = scatter * fit.focused[fit.edges].mean(axis=1).clip(min=0) * contours.nearness
-        pilot = solve(fit, Penalty(cell_weights, _PILOT_FUSION * fusion), _PILOT_GAP)
+        pilot = solve(
+            fit, Penalty(cell_weights, _PILOT_FUSION * fusion), _PILOT_GAP, rough.power / to_power
+        )
         fusion *= _FUSION * contours.along(pilot.power[: grid.size])
         penalty = Penalty(cell_weights, fusion)
         power, gap, iterations = solve(fit, penalty, options.tolerance, pilot.power)
@@ -101,7 +109,9 @@ def _above_noise(fit: CovarianceFit, scatter: float) -> Real:
     return weight / (1 + ((fit.focused - noise).clip(min=0) / weight) ** 2)
 
 
-def _weighted(fit: CovarianceFit, grid: Grid, contours: Contours) -> tuple[CovarianceFit, Real]:
+def _weighted(
+    fit: CovarianceFit, grid: Grid, contours: Contours, misfit: float
+) -> tuple[CovarianceFit, Real]:
     """The fit with the CSM's strong components turned down, and what makes its q a power.
 
     Strong components scatter most, so this is nearer to maximum likelihood and resolves more.
@@ -111,6 +121,7 @@ def _weighted(fit: CovarianceFit, grid: Grid, contours: Contours) -> tuple[Covar
     some_edges = grid.edges[:: 1 + len(grid.edges) // 256]
     overlap = np.abs(np.vecdot(*fit.columns.T[some_edges.T])) ** 2
     loading = _LEAST_LOADING + _LOADING_PER_LOSS * (1 - overlap).sum() / max(len(overlap), 1)
+    loading += _LOADING_PER_MISFIT * misfit**2
     values, modes = np.linalg.eigh(fit.covariance)
     weighting = (modes / np.sqrt(1 + values.clip(min=0) / (loading * values[-1]))).conj().T
     covariance = weighting @ fit.covariance @ weighting.conj().T

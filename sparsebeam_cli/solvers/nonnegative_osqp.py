@@ -1,4 +1,4 @@
-"""The rounds of the non-negative fit solved by OSQP, for which they are plain quadratic programs."""
+"""The rounds of the non-negative fit solved by OSQP, as plain quadratic programs."""
 
 import numpy as np
 from scipy import sparse

@@ -1,0 +1,65 @@
+from pathlib import Path
+
+import click
+
+from sparsebeam_cli.cli import options
+from sparsebeam_cli.cli.printing import warn
+from sparsebeam_cli.cli.progress import progress_bars
+
+
+@click.command()
+@options.inputs_argument
+@options.config_option
+@options.set_option
+@click.option(
+    "--methods",
+    default="cbf,clean-sc,cmf,ibf",
+    show_default=True,
+    metavar="A,B,...",
+    help="Set a key of one of them as in --set clean-sc.loop_gain=0.6.",
+)
+@click.option(
+    "--truth",
+    "truth_file",
+    type=options.PATH,
+    help="What `simulate` wrote.  [default: INPUT.truth.json, if it exists]",
+)
+@options.output_option("The figure: .png, .svg or .pdf.  [default: NAME.compare.png]")
+@options.jobs_option
+@options.json_option
+@options.force_option
+def compare(
+    inputs: tuple[Path, ...],
+    config: Path | None,
+    overrides: tuple[str, ...],
+    methods: str,
+    truth_file: Path | None,
+    output: Path | None,
+    jobs: int | None,
+    as_json: bool,
+    force: bool,
+) -> None:
+    """Run several methods on the same spectra, and set them side by side."""
+    from sparsebeam_cli.io.truth import read_truth, truth_path
+    from sparsebeam_cli.pipeline.compare import compare_methods, load_configs
+    from sparsebeam_cli.pipeline.gathering import gather_one, spooled
+    from sparsebeam_cli.pipeline.workers import Workers
+    from sparsebeam_cli.views.comparison_table import comparison_json, comparison_text
+
+    loaded = load_configs(config, overrides, methods)
+    with spooled(gather_one(inputs)) as given, Workers(jobs) as workers:
+        if truth_file is None and truth_path(given.paths[0]).is_file():
+            truth_file = truth_path(given.paths[0])
+        truth = read_truth(truth_file) if truth_file else None
+        figure = output or Path(f"{given.stem}.compare.png")
+        configs = [each.config for each in loaded]
+        with progress_bars() as progress:
+            entries = list(compare_methods(given, configs, truth, workers, progress))
+    for warning in dict.fromkeys(text for each in entries for text in each.result.warnings):
+        warn(warning)
+    if as_json:
+        lines = comparison_json(entries, {"input": given.name, "output": str(figure)})
+    else:
+        lines = comparison_text(entries)
+    for line in lines:
+        click.echo(line)
