@@ -9,6 +9,7 @@ from sparsebeam_cli.datatypes import Complex, Grid, Index, Real
 from sparsebeam_cli.physics.propagation import Paths, Propagation, phasors, travel
 
 _PROBE = 1e-5  # grid steps, for derivatives: they must hold in flow too, so none is written out
+_ELEVATION_STEP_DEG = 5.0
 _FLAT = 0.3  # neighbours that spread less than this share in a direction do not span it
 
 
@@ -49,6 +50,20 @@ class Charts:
     def including(self, cell: int) -> Self:
         return self.around(self.grid, np.append(self.cells, cell))
 
+    def with_any_elevation(self) -> Self:
+        """For a grid of one elevation, on which real sources seldom lie."""
+        step = np.broadcast_to([[0.0, _ELEVATION_STEP_DEG]], (len(self.cells), 1, 2))
+        lower, upper = ((end - self.origins[:, 1]) / _ELEVATION_STEP_DEG for end in (-90, 90))
+        steps = np.concatenate([self.steps, step], axis=1)
+        return replace(
+            self, steps=steps, lower=np.c_[self.lower, lower], upper=np.c_[self.upper, upper]
+        )
+
+    def errors(self, covariance: Real) -> Real:
+        """(K, C) standard errors of the coordinates, from the offsets' (K D, K D) covariance."""
+        blocks = covariance.reshape(*self.lower.shape, *self.lower.shape)
+        return np.sqrt(abs(np.einsum("kac,kakb,kbc->kc", self.steps, blocks, self.steps)))
+
     def places(self, offsets: Real) -> Real:
         """(K, C) coordinates."""
         return self.origins + (offsets[:, None] @ self.steps)[:, 0]
@@ -75,6 +90,10 @@ class Charts:
 def places_of(grid: Grid, cells: Index) -> Real:
     """(K, C): the values of `Grid.coordinates` at these cells."""
     return np.array([values[cells] for values in grid.coordinates.values()]).T
+
+
+def cell_paths(model: Propagation, cells: Index) -> Paths:
+    return Paths(model.paths.delay_s[:, cells], model.paths.gain[:, cells])
 
 
 def points_of(grid: Grid, places: Real) -> Real:

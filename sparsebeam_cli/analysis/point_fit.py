@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparsebeam_cli.analysis.detection import chance_level, loudest_bins
-from sparsebeam_cli.analysis.offgrid import Charts, paths_from, points_of
+from sparsebeam_cli.analysis.offgrid import Charts, paths_from, points_of, signatures
 from sparsebeam_cli.analysis.whitened import Whitened
 from sparsebeam_cli.datatypes import Complex, Index, Real
 from sparsebeam_cli.physics.propagation import Paths
@@ -15,11 +15,19 @@ _FITTED_BINS = 32
 _ROUGH, _FINE = 3.0, 0.05  # log-likelihood left ungained; 0.05 is a third of a standard error
 _MOST_ADDED = 4
 _MAIN_LOBE = 0.15  # the least share of its beam that an added source has in common with the others
+_SAME_PLACE = 0.1  # radians of `signatures`
+_LEAKING_BINS = 2.5
 _STAND_IN = 0.2  # squared correlation of two amplitudes' errors
 
 
 def most_points(problem: Problem) -> int:
     return max(1, min(32, len(problem.model.mics_m) // 2))
+
+
+def centre_frequency(problem: Problem, loudness: Real) -> float:
+    """The frequency that stands for the band's resolution. Quiet bins resolve sources too."""
+    say = np.sqrt(loudness / loudness.max())
+    return float(np.sqrt(say @ problem.spectra.frequency_hz**2 / say.sum()))
 
 
 class PointFit:
@@ -33,6 +41,7 @@ class PointFit:
         self.problem, self._all_data, self._charts = problem, data, charts
         self._bins = loudest_bins(loudness, _FITTED_BINS)
         self.data = data if len(self._bins) == len(loudness) else data.select(self._bins)
+        self.centre_hz = centre_frequency(problem, loudness)
         subspace = signal_subspace(self.data.factor, problem.spectra.n_independent)
         self._worth = max(problem.spectra.bin_worth, 1 / len(self._bins))
         columns = subspace.used.sum() * self._worth
@@ -44,7 +53,7 @@ class PointFit:
                 break
         self._prune(_FINE)
         self.places = self._charts.places(self.fit.parameters)
-        self.paths = paths_from(problem.model, points_of(problem.grid, self.places))
+        self.paths = self._paths()
 
     def source_csm(self, weights: Real) -> Complex:
         """(K, K): the sources' CSM at the reference, summed over all bins with `weights`."""
@@ -56,10 +65,8 @@ class PointFit:
 
     def standard_errors(self, weights: Real, powers: Real) -> tuple[Real, Real]:
         """Of the coordinates, (K, C), and of the `powers`, (K,)."""
-        fit, steps = self.fit, self._charts.steps
-        count, axes, _ = steps.shape
-        covariance = np.linalg.inv(fit.information * self._worth).reshape(count, axes, count, axes)
-        errors = np.sqrt(abs(np.einsum("kac,kakb,kbc->kc", steps, covariance, steps)))
+        fit = self.fit
+        errors = self._charts.errors(np.linalg.inv(fit.information * self._worth))
         weights = weights[self._bins]
         variance = fit.power_variance(weights, self.data.spectra.n_independent) / self._worth
         # The bins that were not fitted are taken to be no more certain than those that were.
@@ -84,8 +91,10 @@ class PointFit:
     def _survivors(self) -> Index:
         """Neighbours can stand in for each other, so of those only the weakest goes at a time."""
         count = len(self.fit.parameters)
-        if count == 1 or self.fit.significance.min() >= self._chance:
+        if count == 1:
             return np.arange(count)
+        if self.fit.significance.min() >= self._chance:
+            return self._distinct()
         inverse = abs(self.fit.inverse_gram) ** 2
         own = np.sqrt(np.diagonal(inverse, axis1=1, axis2=2))
         overlap = (inverse / own[:, None] / own[..., None]).mean(axis=0)
@@ -94,6 +103,27 @@ class PointFit:
         for source in np.argsort(self.fit.significance)[: min(doubtful, count - 1)]:
             dropped[source] = overlap[source] @ dropped < _STAND_IN
         return np.flatnonzero(~dropped)
+
+    def _distinct(self) -> Index:
+        """All but the weaker of two points that are nearer than one source can seem to be wide.
+
+        A bin holds sound of the frequencies beside it too, which smears a source off the axis.
+        """
+        spectra = self.data.spectra
+        paths = self._paths()
+        signature = signatures(paths, self.centre_hz)
+        stretch = signatures(Paths(paths.delay_s, np.ones_like(paths.gain)), self.centre_hz)
+        most = _LEAKING_BINS * (spectra.bin_width_hz or 0) / self.centre_hz
+        offsets = signature[:, None] - signature
+        along = np.vecdot(offsets, stretch) / (np.vecdot(stretch, stretch) + 1e-12)
+        offsets -= along.clip(-most, most)[..., None] * stretch
+        same = np.vecdot(offsets, offsets) < _SAME_PLACE**2
+        order = np.argsort(-(abs(self.fit.amplitudes) ** 2).sum(axis=(0, 2)))
+        return np.sort(order[~np.tril(same[order][:, order], -1).any(axis=1)])
+
+    def _paths(self) -> Paths:
+        places = self._charts.places(self.fit.parameters)
+        return paths_from(self.problem.model, points_of(self.problem.grid, places))
 
     def _add_one(self) -> bool:
         fit, charts, model = self.fit, self._charts, self.problem.model

@@ -17,7 +17,7 @@ from sparsebeam_cli.physics.propagation import phasors
 # Distances are in radians of `signatures`.
 _WIDEST_GAP = 3.5
 _UNRESOLVED = 2.3
-_SAME_PLACE = 0.1
+CLOSE = 0.3  # two even points this near are rather one short or moving source
 _THIN = 0.15
 _EVEN = 10 ** (-8 / 10)  # the least ratio of two neighbours' powers
 _CORE = 0.35  # of the highest blurred power, down to which a source goes on
@@ -26,13 +26,13 @@ _CROWD = 7
 _IN_PHASE = 0.8
 
 
-def fitted_rows(points: PointFit, weights: Real, centre_hz: float) -> list[Source]:
+def fitted_rows(points: PointFit, weights: Real) -> list[Source]:
     grid, places = points.problem.grid, points.places
     source_csm = points.source_csm(weights)
     powers = source_csm.diagonal().real.clip(min=1e-300)
     errors, power_errors = points.standard_errors(weights, powers)
     rows = []
-    for group in _groups(points, powers, centre_hz):
+    for group in _groups(points, powers):
         power, first = source_csm[group][:, group].sum().real, group[0]
         if power > 0 and len(group) == 1:
             rows.append(point_row(grid, places[first], power, errors[first], power_errors[first]))
@@ -41,14 +41,14 @@ def fitted_rows(points: PointFit, weights: Real, centre_hz: float) -> list[Sourc
     return rows
 
 
-def _groups(points: PointFit, powers: Real, centre_hz: float) -> list[Index]:
+def _groups(points: PointFit, powers: Real) -> list[Index]:
     if len(powers) == 1:
         return [np.array([0])]
-    signature = signatures(points.paths, centre_hz)
+    signature = signatures(points.paths, points.centre_hz)
     distance = separations(signature)
     near = np.triu(distance < _WIDEST_GAP, 1)
-    together = distance < _SAME_PLACE
     even = np.minimum.outer(powers, powers) > _EVEN * np.maximum.outer(powers, powers)
+    together = even & (distance < CLOSE)
     if np.count_nonzero(near & even) < 2:
         return components(together)
     near[near] = _bridged(points, *np.nonzero(near), distance[near])

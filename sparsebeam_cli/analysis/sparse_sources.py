@@ -7,9 +7,10 @@ import numpy as np
 from sparsebeam_cli.analysis.clusters import hills
 from sparsebeam_cli.analysis.detection import count_above_noise
 from sparsebeam_cli.analysis.levels import group_power
-from sparsebeam_cli.analysis.offgrid import Charts, places_of, separations, signatures
-from sparsebeam_cli.analysis.point_fit import PointFit, most_points
+from sparsebeam_cli.analysis.offgrid import Charts, cell_paths, places_of, separations, signatures
+from sparsebeam_cli.analysis.point_fit import PointFit, centre_frequency, most_points
 from sparsebeam_cli.analysis.point_groups import fitted_rows
+from sparsebeam_cli.analysis.room_fit import room_rows, suits_room_fit
 from sparsebeam_cli.analysis.rows import extended_row, moments
 from sparsebeam_cli.analysis.whitened import Whitened
 from sparsebeam_cli.datatypes import Complex, Estimate, Index, Real, Source
@@ -27,36 +28,46 @@ _SAME_SEED = 0.15
 def sparse_sources(
     problem: Problem, estimates: Sequence[Estimate], weights: Real, power: Real
 ) -> list[Source]:
-    grid = problem.grid
     loudness = weights * problem.spectra.channel_power.sum(axis=1)
-    centre_hz = float(np.sqrt(loudness @ problem.spectra.frequency_hz**2 / loudness.sum()))
-    groups = hills(grid, power, _FAINTEST_CELL * power.max())
+    groups = hills(problem.grid, power, _FAINTEST_CELL * power.max())
     masses = np.array([power[cells].sum() for cells in groups])
-    order = np.argsort(-masses)[: np.count_nonzero(masses > _RANGE / 2 * masses.max())]
-    blocks, spots = [], []
-    for cells in (groups[index] for index in order[: 4 * _MOST_POINTS]):
-        (blocks if _is_broad(problem, power, cells, centre_hz) else spots).append(cells)
-    rows, tested = [], []
-    if blocks:
-        levels = weights @ group_power(problem, estimates, blocks)
-        for cells, level in zip(blocks, levels, strict=True):
-            rows.append(extended_row(grid, places_of(grid, cells), power[cells], level))
-        tested.append(_paths(problem, _cover(problem, np.concatenate(blocks), power, centre_hz)))
-    if spots:
-        charts, offsets = _seeds(problem, power, spots, centre_hz)
-        data = Whitened.by(_noise(problem, estimates, power, blocks), problem.spectra)
-        fit = PointFit(problem, data, loudness, charts, offsets)
-        rows += fitted_rows(fit, weights, centre_hz)
-        tested.append(fit.paths)
-    paths = Paths(*(np.concatenate(parts, axis=1) for parts in zip(*tested, strict=True)))
+    count = min(np.count_nonzero(masses > _RANGE / 2 * masses.max()), 4 * _MOST_POINTS)
+    groups = [groups[index] for index in np.argsort(-masses)[:count]]
+    if suits_room_fit(problem, loudness):
+        tops = np.array([cells[0] for cells in groups[:_MOST_POINTS]])
+        rows, paths = room_rows(problem, weights, loudness, tops)
+    else:
+        rows, paths = _blocks_and_points(problem, estimates, weights, power, groups)
     if not rows or not count_above_noise(problem, loudness, paths):
         return []
     least = _RANGE * max(row.power for row in rows)
     return [row for row in rows if row.power > least]
 
 
-def _paths(problem: Problem, cells: Index) -> Paths:
-    return Paths(problem.model.paths.delay_s[:, cells], problem.model.paths.gain[:, cells])
+def _blocks_and_points(
+    problem: Problem, estimates: Sequence[Estimate], weights: Real, power: Real, groups: list[Index]
+) -> tuple[list[Source], Paths]:
+    """The rows, and paths from places that take in all of their sound."""
+    grid, model = problem.grid, problem.model
+    loudness = weights * problem.spectra.channel_power.sum(axis=1)
+    centre_hz = centre_frequency(problem, loudness)
+    blocks: list[Index] = []
+    spots: list[Index] = []
+    for cells in groups:
+        (blocks if _is_broad(problem, power, cells, centre_hz) else spots).append(cells)
+    rows, tested = [], []
+    if blocks:
+        levels = weights @ group_power(problem, estimates, blocks)
+        for cells, level in zip(blocks, levels, strict=True):
+            rows.append(extended_row(grid, places_of(grid, cells), power[cells], level))
+        tested.append(cell_paths(model, _cover(problem, np.concatenate(blocks), power, centre_hz)))
+    if spots:
+        charts, offsets = _seeds(problem, power, spots, centre_hz)
+        data = Whitened.by(_noise(problem, estimates, power, blocks), problem.spectra)
+        fit = PointFit(problem, data, loudness, charts, offsets)
+        rows += fitted_rows(fit, weights)
+        tested.append(fit.paths)
+    return rows, Paths(*(np.concatenate(parts, axis=1) for parts in zip(*tested, strict=True)))
 
 
 def _is_broad(problem: Problem, power: Real, cells: Index, centre_hz: float) -> bool:
@@ -66,7 +77,7 @@ def _is_broad(problem: Problem, power: Real, cells: Index, centre_hz: float) -> 
     shares = power[cells] / power[cells].sum()
     if shares @ shares > 1 / _BROAD_CELLS:
         return False
-    signature = signatures(_paths(problem, cells), centre_hz)
+    signature = signatures(cell_paths(problem.model, cells), centre_hz)
     offsets = signature - shares @ signature
     return bool(shares @ np.vecdot(offsets, offsets) > _BROAD**2)
 
@@ -74,7 +85,7 @@ def _is_broad(problem: Problem, power: Real, cells: Index, centre_hz: float) -> 
 def _cover(problem: Problem, cells: Index, power: Real, centre_hz: float) -> Index:
     """A few of the cells, the strongest first, whose beams together take in all of them."""
     cells = cells[np.argsort(-power[cells], kind="stable")]
-    signature = signatures(_paths(problem, cells), centre_hz)
+    signature = signatures(cell_paths(problem.model, cells), centre_hz)
     chosen = []
     while len(cells) and len(chosen) < _MOST_POINTS:
         chosen.append(cells[0])
@@ -90,7 +101,7 @@ def _seeds(
     """The centroids of the strongest spots, after joining those that nearly coincide."""
     grid = problem.grid
     tops = np.array([cells[0] for cells in spots])
-    near = separations(signatures(_paths(problem, tops), centre_hz)) < _SAME_SEED
+    near = separations(signatures(cell_paths(problem.model, tops), centre_hz)) < _SAME_SEED
     leaders = np.flatnonzero(~np.tril(near, -1).any(axis=1))
     leaders = leaders[: most_points(problem)]
     centres = [moments(grid, places_of(grid, spots[k]), power[spots[k]])[0] for k in leaders]

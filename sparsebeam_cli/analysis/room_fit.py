@@ -1,0 +1,168 @@
+"""The rows of a wide band heard by few microphones, such as talkers in a room.
+
+One bin of such an array cannot tell a source from an echo, or two sources from one. Together the
+bins can, if the sources are taken to be incoherent and the echoes to be diffuse.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from sparsebeam_cli.analysis.clusters import components
+from sparsebeam_cli.analysis.detection import chance_level, loudest_bins
+from sparsebeam_cli.analysis.offgrid import (
+    Charts,
+    cell_paths,
+    paths_from,
+    points_of,
+    separations,
+    signatures,
+)
+from sparsebeam_cli.analysis.point_fit import centre_frequency
+from sparsebeam_cli.analysis.point_groups import CLOSE
+from sparsebeam_cli.analysis.rows import extended_row, point_row
+from sparsebeam_cli.datatypes import Index, Real, Source
+from sparsebeam_cli.physics.noise import diffuse_coherence
+from sparsebeam_cli.physics.propagation import Paths, phasors
+from sparsebeam_cli.physics.radiation import blocks
+from sparsebeam_cli.problem import Problem
+from sparsebeam_cli.solvers.covariance_fit import NOISE_TERMS, CovarianceFit, Field, refine
+
+_SPREAD_BINS, _LOUD_BINS = 40, 8
+_MOST_SOURCES = 8
+_TRIED_CELLS = 120
+_MAIN_LOBE = 1.5  # radians of `signatures`
+# Gains of log-likelihood in a mean bin, in units of the misfit that is left for each degree of
+# freedom. Chance gives 0.5, an echo or a model's error about 1.5, a second talker about 10.
+_ECHO = 3.0
+_WORTH_FITTING = 0.2  # of the gain that is needed, before anything has moved
+_TONE, _TONE_SHARE = 40.0, 0.02  # the gain in one bin, and that bin's share of the band's power
+_START_LEVELS = (0.1, 0.5)
+_LEAST_START_DEG = 10.0
+
+
+def suits_room_fit(problem: Problem, loudness: Real) -> bool:
+    frequency_hz = problem.spectra.frequency_hz[loudness > 0]
+    most_channels = 16 if frequency_hz[-1] > 1.8 * frequency_hz[0] else 8
+    return len(frequency_hz) >= 6 and len(problem.model.mics_m) <= most_channels
+
+
+def room_rows(
+    problem: Problem, weights: Real, loudness: Real, tops: Index
+) -> tuple[list[Source], Paths]:
+    """The rows, and the paths from them. Sources are sought within a beam of the map's `tops`."""
+    grid, centre_hz = problem.grid, centre_frequency(problem, loudness)
+    sounding = np.flatnonzero(loudness)
+    spread = sounding[np.linspace(0, len(sounding) - 1, _SPREAD_BINS).round().astype(int)]
+    bins = np.array(sorted({*spread.tolist(), *loudest_bins(loudness, _LOUD_BINS).tolist()}))
+    fit, charts = _grow(problem, bins, loudness, _candidates(problem, tops, centre_hz))
+    powers, variances = _powers(problem, weights, sounding, bins, fit, charts)
+    scale = fit.dispersion / problem.spectra.bin_worth
+    information = fit.scoring.information
+    errors = charts.errors(np.linalg.inv(information / scale + 1e-9 * np.eye(len(information))))
+    places = charts.places(fit.parameters)
+    paths = paths_from(problem.model, points_of(grid, places))
+    if _frees_elevation(problem):
+        places[:, 1] = charts.origins[:, 1]
+    rows = []
+    for group in components(separations(signatures(paths, centre_hz)) < CLOSE):
+        power, first = powers[group].sum(), group[0]
+        if power > 0 and len(group) == 1:
+            power_error = np.sqrt(scale * variances[first])
+            rows.append(point_row(grid, places[first], power, errors[first], power_error))
+        elif power > 0:
+            rows.append(extended_row(grid, places[group], powers[group], power))
+    return rows, paths
+
+
+def _candidates(problem: Problem, tops: Index, centre_hz: float) -> Index:
+    # The golden ratio's multiples sample a grid of any shape evenly.
+    spread = np.arange(_TRIED_CELLS) * 0.6180339887 % 1 * problem.grid.size
+    cells = np.r_[tops, spread.astype(int)]
+    distance = separations(signatures(cell_paths(problem.model, cells), centre_hz))
+    return cells[distance[: len(tops)].min(axis=0) < _MAIN_LOBE]
+
+
+def _grow(
+    problem: Problem, bins: Index, loudness: Real, candidates: Index
+) -> tuple[CovarianceFit, Charts]:
+    """One source, then more for as long as each explains more than an echo would."""
+    model, frequency_hz = problem.model, problem.spectra.frequency_hz[bins]
+    field, channels = _field(problem, bins), len(model.mics_m)
+    transfer = phasors(frequency_hz, cell_paths(model, candidates), single=True)
+    looks = len(bins) * problem.spectra.bin_worth
+    needed = max(_ECHO, chance_level(0.5 * looks, 0.5 * looks, problem) / looks)
+    nothing = np.empty((len(bins), channels, 0, 1), complex)
+    fit = CovarianceFit(field, nothing, np.empty(0), np.tile(_START_LEVELS, (len(bins), 1)))
+    loud = loudness[bins] > _TONE_SHARE * loudness.sum()
+    cells: list[int] = []
+    while len(cells) < min(_MOST_SOURCES, channels - 1):
+        gains, levels = fit.gains(transfer)
+        promise = np.maximum(
+            gains.mean(axis=0) / needed, gains[loud].max(axis=0, initial=0) / _TONE
+        )
+        best = promise.argmax()
+        if cells and promise[best] < _WORTH_FITTING * fit.dispersion:
+            break
+        charts = _charts(problem, [*cells, candidates[best]])
+        offsets = np.r_[fit.parameters.ravel(), _start(problem, charts)].reshape(charts.lower.shape)
+        steer = partial(charts.steering, model, frequency_hz)
+        trial = CovarianceFit(field, steer(offsets), offsets, np.c_[fit.levels, levels[:, best]])
+        trial = refine(trial, steer, charts.lower, charts.upper)
+        gained = (fit.costs - trial.costs) / trial.dispersion
+        if cells and gained.mean() < needed and gained[loud].max(initial=0) < _TONE:
+            break
+        fit, cells = trial, [*cells, candidates[best]]
+    return fit, _charts(problem, cells)
+
+
+def _powers(
+    problem: Problem,
+    weights: Real,
+    sounding: Index,
+    bins: Index,
+    fit: CovarianceFit,
+    charts: Charts,
+) -> tuple[Real, Real]:
+    """Each source's power over all bins, and its variance for one snapshot."""
+    spectra, at = problem.spectra, fit.parameters
+    totals = np.zeros((2, len(at)))
+    nearest = np.searchsorted(bins, sounding).clip(max=len(bins) - 1)
+    for part in blocks(len(sounding), fit.levels.shape[1] * len(problem.model.mics_m) ** 2):
+        own, levels = sounding[part], fit
+        if len(own) != len(bins) or len(sounding) != len(bins):
+            steering = charts.steering(problem.model, spectra.frequency_hz[own], at)[..., :1]
+            fixed = at[:, :0]
+            levels = CovarianceFit(_field(problem, own), steering, fixed, fit.levels[nearest[part]])
+            levels = refine(levels, lambda _, steering=steering: steering, fixed, fixed)
+        scale = weights[own] * spectra.channel_power[own].mean(axis=1)
+        totals += scale @ levels.levels[:, NOISE_TERMS:], scale**2 @ levels.level_variances()
+    return totals[0], totals[1]
+
+
+def _field(problem: Problem, bins: Index) -> Field:
+    spectra, model = problem.spectra.select(bins), problem.model
+    diffuse = diffuse_coherence(model.mics_m, spectra.frequency_hz, model.medium.sound_speed_m_s)
+    return Field(spectra.csm / spectra.channel_power.mean(axis=1)[:, None, None], diffuse)
+
+
+def _frees_elevation(problem: Problem) -> bool:
+    """A source off a circle of directions would be taken for two. A line array cannot tell."""
+    grid, mics_m = problem.grid, problem.model.mics_m
+    if grid.kind != "directions" or list(grid.axes) != ["azimuth_deg"]:
+        return False
+    extents_m = np.linalg.svd(mics_m - mics_m.mean(axis=0), compute_uv=False)
+    return bool(extents_m[1] > 0.2 * extents_m[0])
+
+
+def _charts(problem: Problem, cells: list[int]) -> Charts:
+    charts = Charts.around(problem.grid, np.array(cells))
+    return charts.with_any_elevation() if _frees_elevation(problem) else charts
+
+
+def _start(problem: Problem, charts: Charts) -> Real:
+    """The last source's offsets. In a flat array's own plane the elevation has no slope."""
+    places = charts.origins.copy()
+    if problem.grid.kind == "directions" and abs(places[-1, 1]) < _LEAST_START_DEG:
+        places[-1, 1] = np.copysign(_LEAST_START_DEG, places[-1, 1])
+    return charts.offsets_to(places)[-1]
