@@ -1,0 +1,193 @@
+"""One map in one pair of axes: a curve, a polar plot or a plane of colours."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.cm import ScalarMappable
+from matplotlib.ticker import MaxNLocator
+
+from sparsebeam_cli.datatypes import Real
+from sparsebeam_cli.io.results import Result, SourceTable
+from sparsebeam_cli.views import marks
+from sparsebeam_cli.views.photo import Photo
+from sparsebeam_cli.views.selection import Selection, Span, select
+from sparsebeam_cli.views.shading import Limits, Shading, limits_for, paint_cells, paint_points
+from sparsebeam_cli.views.sheet import MUTED
+from sparsebeam_cli.views.space import Space, cell_edges, space_of
+from sparsebeam_cli.views.wording import axis_label, level_label
+
+_CURVE = "#5f187f"
+_HEADROOM = 0.12  # of the range, for the labels above a curve
+
+
+@dataclass(frozen=True, eq=False)
+class LevelMap:
+    space: Space
+    level_db: Real  # shaped as `space`
+    label: str  # of the levels
+    sparse: bool = False
+    sources: SourceTable | None = None  # None: mark neither sources nor regions
+    pooled: bool = (
+        False  # the sources are those of several maps, so their levels are not this one's
+    )
+
+    def limits_db(self, range_db: float | None = None, top_db: float | None = None) -> Limits:
+        is_curve = len(self.space.names) < 2
+        levels = self.level_db.ravel()
+        if is_curve and self.sources is not None and not self.pooled:
+            levels = np.r_[levels, self.sources["level_db"]]
+        return limits_for(levels, self.sparse or is_curve, range_db, top_db)
+
+
+def level_map(chosen: Selection, marked: bool = True) -> LevelMap:
+    result = chosen.result
+    return LevelMap(
+        chosen.space,
+        result.scale.level_db(chosen.total(result.power)).reshape(chosen.space.shape),
+        level_label(result.scale.label),
+        chosen.is_sparse,
+        chosen.sources if marked else None,
+        not chosen.is_one_map,
+    )
+
+
+def projection_for(result: Result) -> str | None:
+    """For `Figure.add_subplot`: "polar" for a circle of azimuths."""
+    return "polar" if space_of(result).is_circle else None
+
+
+def draw_map(
+    axes: Axes,
+    result: Result,
+    limits_db: Limits | None = None,
+    *,
+    time_s: Span | None = None,
+    band_hz: Span | None = None,
+    marked: bool = True,
+) -> ScalarMappable | None:
+    """Draw the sum over the chosen bands and the mean over the chosen frames; all by default.
+
+    Returns the colours for a colour bar, or None for a curve. A volume is seen along z.
+    """
+    levels = level_map(select(result, time_s, band_hz), marked)
+    return draw_levels(axes, levels, limits_db or levels.limits_db())
+
+
+def draw_levels(
+    axes: Axes,
+    levels: LevelMap,
+    limits_db: Limits,
+    names: tuple[str, ...] | None = None,
+    photo: Photo | None = None,
+) -> ScalarMappable | None:
+    """`names` is one of the space's views."""
+    names = names or levels.space.views[0]
+    if not (levels.level_db >= limits_db[0]).any():
+        note = "below the scale" if np.isfinite(levels.level_db).any() else "nothing found"
+        axes.text(0.5, 0.5, note, transform=axes.transAxes, ha="center", va="center", color=MUTED)
+    if len(names) == 2:
+        return _draw_plane(
+            axes, levels, Shading(limits_db, levels.sparse, bool(photo)), names, photo
+        )
+    if names:
+        _draw_curve(axes, levels, limits_db, names[0])
+    else:
+        axes.bar(0, max(float(levels.level_db) - limits_db[0], 0), 0.4, limits_db[0], color=_CURVE)
+        axes.set(xlim=(-1, 1), xticks=[], ylim=limits_db, ylabel=levels.label)
+    return None
+
+
+def name_axis(axis: Axis, name: str) -> None:
+    """The label, and for angles the ticks that a protractor has."""
+    axis.set_label_text(axis_label(name))
+    is_wide_angle = name.endswith("_deg") and np.ptp(axis.get_view_interval()) > 100
+    steps = [1, 1.5, 3, 4.5, 6, 9, 10] if is_wide_angle else [1, 2, 5, 10]
+    axis.set_major_locator(MaxNLocator("auto", steps=steps, min_n_ticks=1))
+
+
+def _draw_plane(
+    axes: Axes, levels: LevelMap, shading: Shading, names: tuple[str, ...], photo: Photo | None
+) -> ScalarMappable:
+    space, (across, upward) = levels.space, names
+    if photo:
+        photo.draw(axes)
+    else:
+        axes.set(xlim=space.span(across), ylim=space.span(upward))
+    axes.set_aspect("equal")
+    axes.grid(not photo, color="#eef0f3")
+    axes.set_autoscale_on(False)
+    name_axis(axes.xaxis, across)
+    name_axis(axes.yaxis, upward)
+    if space.scattered:
+        paint_points(axes, space, names, levels.level_db, shading)
+    else:
+        edges = cell_edges(space.axis(across)), cell_edges(space.axis(upward))
+        paint_cells(axes, *edges, space.largest_along(levels.level_db, names), shading)
+    if levels.sources is not None:
+        marks.outline_regions(axes, space, names)
+        sources = _worth_marking(levels.sources, levels.pooled, shading.limits_db)
+        _mark(axes, sources, names, sources[upward], levels.pooled)
+    return shading.colours
+
+
+def _draw_curve(axes: Axes, levels: LevelMap, limits_db: Limits, name: str) -> None:
+    space, (floor_db, top_db) = levels.space, limits_db
+    order = np.argsort(space.coordinates[name])
+    places, level_db = space.coordinates[name][order], np.fmax(levels.level_db[order], floor_db)
+    axes.set_ylim(floor_db, top_db + _HEADROOM * (top_db - floor_db))
+    axes.grid(True)
+    if axes.name == "polar":
+        places, level_db = np.radians(np.r_[places, places[0] + 360]), np.r_[level_db, level_db[0]]
+        _dress_polar(axes, levels)
+    else:
+        axes.set(xlim=space.span(name), ylabel=levels.label)
+        name_axis(axes.xaxis, name)
+    axes.set_autoscale_on(False)
+    if levels.sparse:
+        lit = level_db > floor_db
+        axes.vlines(
+            places[lit], floor_db, level_db[lit], _CURVE, lw=1.3, rasterized=lit.sum() > 2000
+        )
+        axes.plot(places[lit], level_db[lit], ".", color=_CURVE, ms=3.5)
+    else:
+        axes.fill_between(places, floor_db, level_db, color=_CURVE, alpha=0.12, lw=0)
+        axes.plot(places, level_db, color=_CURVE, lw=1.4)
+    if levels.sources is not None:
+        marks.shade_regions(axes, space, name)
+        sources = _worth_marking(levels.sources, levels.pooled, limits_db)
+        rim_db = np.full(len(sources), top_db + _HEADROOM / 2 * (top_db - floor_db))
+        upward = rim_db if levels.pooled else sources["level_db"].clip(floor_db, rim_db)
+        _mark(axes, sources, (name,), upward, levels.pooled)
+
+
+def _dress_polar(axes: Axes, levels: LevelMap) -> None:
+    """+x is to the right and +y up. The level's numbers stand where the map is quietest."""
+    azimuth_deg = levels.space.axis("azimuth_deg")
+    ticks_deg = np.arange(0, 360, 30)
+    signed = azimuth_deg[0] < 0
+    names = [f"{tick - 360 * (signed and tick > 180)}°" for tick in ticks_deg]
+    axes.set_xticks(np.radians(ticks_deg), [name.replace("-", "\N{MINUS SIGN}") for name in names])
+    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], prune="lower"))
+    axes.tick_params("y", labelcolor=MUTED, labelsize=7)
+    loudest_deg = azimuth_deg[np.argmax(levels.level_db)]
+    axes.set_rlabel_position((loudest_deg + 180) // 30 * 30 + 15)  # type: ignore[attr-defined]
+    axes.set_xlabel(f"azimuth; radius in {levels.label}")
+
+
+def _worth_marking(sources: SourceTable, pooled: bool, limits_db: Limits) -> SourceTable:
+    """All of one map's; of many maps', those within the picture's range of the loudest."""
+    if not pooled or not len(sources):
+        return sources
+    return sources[sources["level_db"] >= sources["level_db"].max() - np.ptp(limits_db)]
+
+
+def _mark(
+    axes: Axes, sources: SourceTable, names: tuple[str, ...], upward: Real, pooled: bool
+) -> None:
+    across = np.radians(sources[names[0]]) if axes.name == "polar" else sources[names[0]]
+    marks.mark_places(axes, across, upward)
+    if not pooled:
+        marks.mark_extents(axes, sources, names, upward)
+        marks.label_levels(axes, across, upward, sources["level_db"])

@@ -1,0 +1,127 @@
+"""Where the values of a map lie, and how they are brought down to a picture's axes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from sparsebeam_cli.datatypes import Real
+from sparsebeam_cli.io.results import Result
+from sparsebeam_cli.physics.regions import Region
+
+LENGTHS = ("x_m", "y_m", "z_m")
+
+_COORDINATES = (*LENGTHS, "azimuth_deg", "elevation_deg", "angle_deg")
+_FLAT = 1e-6  # of a point list's size: a coordinate that varies less is constant
+_MOST_STEPS_THROUGH_POINTS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """A regular grid or a point list, without the coordinates that do not vary."""
+
+    coordinates: dict[str, Real]  # a regular grid's axes, or one value for each point
+    fixed: dict[str, float] = field(default_factory=dict)
+    scattered: bool = False
+    faces: Sequence[Sequence[int]] = ()
+    regions: dict[str, Region] = field(default_factory=dict)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.coordinates)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        lengths = tuple(map(len, self.coordinates.values()))
+        return lengths[:1] if self.scattered else lengths
+
+    @property
+    def views(self) -> list[tuple[str, ...]]:
+        """The axes of each picture, across and then upward: a volume takes three."""
+        return list(combinations(self.names, min(2, len(self.names))))
+
+    @property
+    def wraps(self) -> bool:
+        azimuth_deg = self.coordinates.get("azimuth_deg", np.zeros(1))
+        return len(azimuth_deg) > 2 and bool(np.ptp(cell_edges(azimuth_deg)) > 360 - 1e-6)
+
+    @property
+    def is_circle(self) -> bool:
+        return self.wraps and len(self.names) == 1
+
+    def axis(self, name: str) -> Real:
+        """The centres of the cells along one coordinate; a point list is cut into even steps."""
+        values = self.coordinates[name]
+        if not self.scattered:
+            return values
+        distinct = len(np.unique(np.round(values / np.ptp(values) / _FLAT)))
+        return np.linspace(values.min(), values.max(), min(distinct, _MOST_STEPS_THROUGH_POINTS))
+
+    def span(self, name: str) -> tuple[float, float]:
+        """From the first cell's outer edge to the last's."""
+        values = self.coordinates[name]
+        if not self.scattered:
+            return tuple(cell_edges(values)[[0, -1]])
+        margin = 0.05 * max(np.ptp(each) for each in self.coordinates.values())
+        return values.min() - margin, values.max() + margin
+
+    def largest_along(self, maps: Real, names: Sequence[str]) -> Real:
+        """Maps (..., *shape) on the cells of `axis` for each of `names`, by their maximum."""
+        if not self.scattered:
+            others = [i - len(self.names) for i, n in enumerate(self.names) if n not in names]
+            return maps.max(axis=tuple(others))
+        (name,) = names
+        order = np.argsort(self.coordinates[name])
+        starts = np.searchsorted(self.coordinates[name][order], cell_edges(self.axis(name))[:-1])
+        return np.maximum.reduceat(maps[..., order], starts, axis=-1)
+
+    def outlines(self, names: Sequence[str]) -> dict[str, list[dict[str, Real]]]:
+        """Each region's outline on these axes, and its copies beyond the seam of a full circle.
+
+        A region that these axes do not bound has none.
+        """
+        spans = {name: np.array(self.span(name)) for name in names}
+        turns = (-360, 0, 360) if self.wraps and "azimuth_deg" in names else (0,)
+        outlines: dict[str, list[dict[str, Real]]] = {}
+        for label, region in self.regions.items():
+            outline = region.outline(spans)
+            bounded = not all(np.isin(outline[name], spans[name]).all() for name in names)
+            outlines[label] = [
+                {name: outline[name] + turn * (name == "azimuth_deg") for name in names}
+                for turn in turns
+                if bounded
+            ]
+        return outlines
+
+
+def cell_edges(centres: Real) -> Real:
+    """Half way between neighbours, and as far beyond the ends."""
+    half_steps = np.diff(centres) / 2 if len(centres) > 1 else np.full(1, 0.5)
+    inner = (centres[1:] + centres[:-1]) / 2
+    return np.r_[centres[0] - half_steps[0], inner, centres[-1] + half_steps[-1]]
+
+
+def group_starts(count: int, most_groups: float) -> Any:
+    """Where equal runs of neighbours begin, so that there are no more than `most_groups`."""
+    return np.arange(0, count, -(-count // max(1, int(most_groups))))
+
+
+def regular_space(axes: dict[str, Real], section: dict[str, Any], **more: Any) -> Space:
+    """`section` is the part of the config that placed the grid: it has the fixed coordinates."""
+    numbers = {name: section[name] for name in _COORDINATES if np.isscalar(section.get(name))}
+    fixed = numbers | {name: float(axis[0]) for name, axis in axes.items() if len(axis) == 1}
+    return Space({name: axis for name, axis in axes.items() if len(axis) > 1}, fixed, **more)
+
+
+def space_of(result: Result) -> Space:
+    config = result.provenance.config
+    regions = {name: Region(**each) for name, each in config.get("regions", {}).items()}
+    if result.grid_kind != "points":
+        return regular_space(result.axes, config["grid"], regions=regions)
+    points = {name: np.asarray(result.datasets[name].values) for name in LENGTHS}
+    size = max(np.ptp(values) for values in points.values())
+    varying = {name: values for name, values in points.items() if np.ptp(values) > _FLAT * size}
+    fixed = {name: float(values[0]) for name, values in points.items() if name not in varying}
+    return Space(varying, fixed, bool(varying), config["grid"].get("faces") or (), regions)

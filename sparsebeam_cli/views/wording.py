@@ -1,0 +1,86 @@
+"""Names, units and numbers as a reader sees them."""
+
+from collections.abc import Mapping
+from pathlib import PurePath
+
+from sparsebeam_cli.io.results import Result
+from sparsebeam_cli.views.tables import printable
+
+_UNITS = {"m": "m", "deg": "°", "s": "s", "hz": "Hz", "db": "dB"}
+_NAMES = {"angle": "angle from broadside"}
+
+
+def name_and_unit(column: str) -> tuple[str, str]:
+    """("x error", "m") for x_error_m."""
+    name, _, suffix = column.rpartition("_")
+    if suffix not in _UNITS:
+        return column.replace("_", " "), ""
+    return name.replace("_", " "), _UNITS[suffix]
+
+
+def column_label(column: str) -> str:
+    name, unit = name_and_unit(column)
+    return f"{name} ({unit})" if unit else name
+
+
+def axis_label(column: str) -> str:
+    name, unit = name_and_unit(column)
+    return f"{_NAMES.get(name, name)} ({unit})"
+
+
+def level_label(label: str) -> str:
+    return label.replace("uPa", "µPa")
+
+
+def place_text(coordinates: Mapping[str, float]) -> str:
+    parts = ((*name_and_unit(column), value) for column, value in coordinates.items())
+    return ", ".join(
+        f"{name} = {value:zg} {unit}".replace(" °", "°") for name, unit, value in parts
+    )
+
+
+def frequency_text(frequency_hz: float) -> str:
+    return f"{frequency_hz / 1000:.5g} kHz" if frequency_hz >= 1000 else f"{frequency_hz:.5g} Hz"
+
+
+def band_text(result: Result, bands: slice) -> str:
+    """Such as "2 kHz third-octave band" or "1 kHz to 4 kHz, sum of 7 third-octave bands"."""
+    centres_hz = result.frequency_hz[bands]
+    kind = result.provenance.config.get("spectrum", {}).get("bands")
+    if kind == "total" and result.band_edges_hz is not None:
+        return " to ".join(frequency_text(round(edge, 1)) for edge in result.band_edges_hz[0])
+    if len(centres_hz) == 1:
+        return frequency_text(centres_hz[0]) + (f" {kind} band" if kind else "")
+    what = f"{kind} bands" if kind else "frequencies"
+    return f"{span_text(result, bands)}, sum of {len(centres_hz)} {what}"
+
+
+def span_text(result: Result, bands: slice) -> str:
+    ends_hz = dict.fromkeys(result.frequency_hz[bands][[0, -1]].tolist())
+    return " to ".join(map(frequency_text, ends_hz))
+
+
+def time_text(result: Result, frames: slice) -> str:
+    """Nothing, where the recording was not cut into frames."""
+    times_s = result.time_s[frames]
+    if len(result.time_s) == 1:
+        return ""
+    if len(times_s) == 1:
+        return f"frame at {times_s[0]:.7g} s"
+    return f"{times_s[0]:.7g} s to {times_s[-1]:.7g} s, mean of {len(times_s)} frames"
+
+
+def recording_name(result: Result) -> str:
+    first, *others = result.provenance.input_paths or [""]
+    name = {"": "Array of samples", "-": "Standard input"}.get(first, PurePath(first).name)
+    return printable(name) + (f" and {len(others)} more files" if others else "")
+
+
+def shortened(text: str, most: int) -> str:
+    """Users' text on one line. It keeps both ends, since names often differ in the last part."""
+    text = printable(text)
+    return text if len(text) <= most else f"{text[: most - most // 3 - 1]}…{text[-(most // 3) :]}"
+
+
+def joined(*parts: str) -> str:
+    return "  ·  ".join(filter(None, parts))
