@@ -72,10 +72,6 @@ class Config(Section):
         }
         return self.model_copy(update=changed)
 
-    def as_json(self) -> str:
-        """Every setting, defaults included. JSON is YAML, so this is a config file too."""
-        return self.model_dump_json(exclude_none=True)
-
 
 def json_schema() -> dict[str, Any]:
     """The JSON Schema of a config file, for editors."""

@@ -1,6 +1,7 @@
 """Write a result file piece by piece, so that a long run needs no more memory than a short one."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -111,8 +112,10 @@ class ResultWriter:
     def _create_map(self, path: str, piece: Dataset) -> h5py.Dataset:
         group, _, name = path.partition("/")
         is_flag = piece.values.dtype == bool
+        # A region's name may hold a slash, and HDF5 names cannot.
+        escaped = re.sub("%(?=2[5F])", "%25", name).replace("/", "%2F")
         stored = self._file.create_dataset(
-            f"{group}/{name.replace('%', '%25').replace('/', '%2F')}" if "/" in name else path,
+            f"{group}/{escaped}" if name else path,
             self._shape + piece.values.shape[2:],
             np.int8 if is_flag else piece.values.dtype,
         )

@@ -20,6 +20,7 @@ Outcome = TypeVar("Outcome")
 
 _WORTH_A_POOL_S = 0.05  # about twice what starting the processes costs
 _CLUSTER_LOOK_AHEAD = 256
+_CONNECT_TIMEOUT_S = 10
 
 
 class WorkerLost(SparsebeamError):
@@ -142,7 +143,7 @@ def _cluster(address: str) -> Iterator[Executor]:
     except ImportError:
         raise InputError("--scheduler needs dask; install sparsebeam's `cluster` extra.") from None
     try:
-        client = Client(address, timeout=10, set_as_default=False)
+        client = Client(address, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError):
         raise InputError(f"No dask scheduler answers at {address}; check the address.") from None
     with client:

@@ -1,0 +1,65 @@
+import json
+import os
+import signal
+import socket
+import threading
+import time
+
+import pytest
+
+from sparsebeam_cli import load_result
+from tests.commands import refusal, succeed
+
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        yield cluster
+
+
+def kill_a_busy_worker(cluster, killed):
+    deadline = time.monotonic() + 60
+    while not killed and time.monotonic() < deadline:
+        for worker in list(cluster.scheduler.workers.values()):
+            if worker.processing and not killed:
+                killed.append(cluster.workers[worker.name].pid)
+                os.kill(killed[0], signal.SIGKILL)
+        time.sleep(0.002)
+
+
+def test_files_go_to_the_cluster_and_survive_a_killed_worker(record, config, cluster):
+    inputs = [record(f"{index}.wav", seed=index) for index in range(6)]
+    succeed("localize", *inputs, "-c", config, "-o", "local", "--jobs", 1)
+    killed = []
+    killer = threading.Thread(target=kill_a_busy_worker, args=(cluster, killed))
+    killer.start()
+    remote = ["--scheduler", cluster.scheduler_address, "-o", "remote", "--json"]
+    lines = succeed("localize", *inputs, "-c", config, *remote).stdout.splitlines()
+    killer.join()
+    assert killed
+    assert len(lines) == 6
+    for output in (json.loads(line)["output"] for line in lines):
+        local = load_result(output.replace("remote", "local"))
+        assert load_result(output).power.tobytes() == local.power.tobytes()
+
+
+@pytest.mark.parametrize("bands", ["null", "total"])
+def test_the_frequencies_of_one_job_go_to_the_cluster(record, config, cluster, bands):
+    sets = ["--set", "spectrum.range_hz=[1000, 2500]", "--set", f"spectrum.bands={bands}"]
+    arguments = ["localize", record(), "-c", config, *sets, "--set", "method.name=ibf"]
+    succeed(*arguments, "-o", "local.h5", "--jobs", 1)
+    before = cluster.scheduler.n_tasks
+    succeed(*arguments, "-o", "remote.h5", "--scheduler", cluster.scheduler_address)
+    assert cluster.scheduler.n_tasks - before >= 8
+    assert load_result("remote.h5").power.tobytes() == load_result("local.h5").power.tobytes()
+
+
+def test_an_address_where_no_scheduler_answers_is_refused(record, config, monkeypatch):
+    monkeypatch.setattr("sparsebeam_cli.pipeline.workers._CONNECT_TIMEOUT_S", 0.3)
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        address = "tcp://127.0.0.1:" + str(ours.getsockname()[1])
+        assert address in refusal("localize", record(), "-c", config, "--scheduler", address)
