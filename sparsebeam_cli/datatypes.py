@@ -30,6 +30,7 @@ class Spectra:
     # Overlapping blocks and a window's leakage make snapshots and bins worth less than one each.
     snapshot_worth: float = 1.0
     bin_worth: float = 1.0
+    phase_csm: Complex | None = None  # (F, M, M), of the blocks' phases alone, where asked for
 
     @cached_property
     def csm(self) -> Complex:
@@ -66,6 +67,7 @@ class Spectra:
             frequency_hz=self.frequency_hz[bins],
             snapshots=None if self.snapshots is None else self.snapshots[bins],
             stored_csm=None if self.stored_csm is None else self.stored_csm[bins],
+            phase_csm=None if self.phase_csm is None else self.phase_csm[bins],
         )
 
 

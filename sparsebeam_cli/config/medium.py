@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sparsebeam_cli.config.sections import MediumSection
 from sparsebeam_cli.datatypes import Real
 from sparsebeam_cli.errors import InputError
-from sparsebeam_cli.physics.medium import AIR, WATER, Medium, ShearLayer, dry_air
+from sparsebeam_cli.physics.medium import FLUIDS, Medium, ShearLayer, dry_air
 
 
 def resolved_medium(
@@ -15,7 +15,7 @@ def resolved_medium(
     stored_mach: Sequence[float] | None = None,
 ) -> MediumSection:
     """The section with every default filled in. The config wins over what the input stores."""
-    usual = WATER if section.fluid == "water" else AIR
+    usual = FLUIDS[section.fluid]
     if section.temperature_c is not None:
         if section.fluid == "water":
             raise InputError(
@@ -46,7 +46,7 @@ def build_medium(section: MediumSection, mics_m: Real) -> Medium:
     return Medium(
         section.sound_speed_m_s,
         section.density_kg_m3,
-        (WATER if section.fluid == "water" else AIR).reference_pressure_pa,
+        FLUIDS[section.fluid].reference_pressure_pa,
         tuple(section.mach),
         layer,
     )

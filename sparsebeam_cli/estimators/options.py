@@ -10,3 +10,8 @@ class Options(Section):
     def couples_bins(self) -> bool:
         """Whether the method must be given all bins of a band at once."""
         return False
+
+    @property
+    def wants_phases(self) -> bool:
+        """Whether the method needs `Spectra.phase_csm`."""
+        return False

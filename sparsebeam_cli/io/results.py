@@ -106,7 +106,12 @@ def load_result(path: str | PathLike[str]) -> Result:
         return read_result(file)
 
 
-def read_result(file: h5py.File) -> Result:
+def read_result(file: h5py.File, on_disk: bool = False) -> Result:
+    """With `on_disk`, the maps stay HDF5 datasets, to be sliced while the file is open."""
+
+    def maps(dataset: h5py.Dataset) -> Any:
+        return dataset if on_disk and dataset.ndim > 2 else dataset[()]
+
     banded = "band_lower_hz" in file
     named = {"power", "time_s", "frequency_hz", "band_lower_hz", "band_upper_hz"}
     axes = {name: file[name][()] for name in _dims(file["power"])}
@@ -120,7 +125,7 @@ def read_result(file: h5py.File) -> Result:
         frequency_hz=file["frequency_hz"][()],
         band_edges_hz=np.c_[file["band_lower_hz"], file["band_upper_hz"]] if banded else None,
         axes=axes,
-        power=file["power"][()],
+        power=maps(file["power"]),
         sources=read_sources(file),
         regions={name: power[()] for name, power in region_datasets(file).items()},
         diagnostics={
@@ -128,7 +133,7 @@ def read_result(file: h5py.File) -> Result:
             for name, each in file["diagnostics"].items()
         },
         datasets={
-            name: Dataset(each[()], each.attrs["units"], _dims(each))
+            name: Dataset(maps(each), each.attrs["units"], _dims(each))
             for name, each in others.items()
             if isinstance(each, h5py.Dataset)
         },

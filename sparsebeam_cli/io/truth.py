@@ -30,6 +30,7 @@ class Truth:
     noise_power: list[float]  # in each channel
     reference_m: list[float]
     full_scale_pa: float = 1.0  # the recording's `input.calibration`
+    duration_s: float | None = None  # of the recording
 
 
 def truth_path(simulated: Path) -> Path:

@@ -22,7 +22,10 @@ class Medium:
 
 
 AIR = Medium()
-WATER = Medium(sound_speed_m_s=1500.0, density_kg_m3=1025.0, reference_pressure_pa=1e-6)
+FLUIDS = {
+    "air": AIR,
+    "water": Medium(sound_speed_m_s=1500.0, density_kg_m3=1025.0, reference_pressure_pa=1e-6),
+}
 
 
 def dry_air(temperature_c: float) -> Medium:

@@ -60,7 +60,7 @@ def open_job(given: InputRef, config: Config, jobs: int = 1) -> Iterator[Job]:
                 "The config has no grid; add one, starting from `sparsebeam init RECORDING`."
             )
         medium = build_medium(config.medium, positions_m)
-        warnings = check_geometry(positions_m, medium)
+        warnings = check_geometry(positions_m, medium, measurement.plan.frequency_hz)
         grid = config.grid.build(positions_m)
         # A channel that dies must not move the reference, or it would change the levels.
         reference_m = config.array.reference_m(positions_m)

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from sparsebeam_cli.estimators.table import METHODS
 from sparsebeam_cli.io.atomic import check_replaceable, replacing_hdf5
 from sparsebeam_cli.io.results import LevelScale, Result, file_kind, read_result
 from sparsebeam_cli.io.results_writer import ResultWriter, add_axis, add_dataset, add_grid
+from sparsebeam_cli.io.sources import StoredSpectra
 from sparsebeam_cli.limits import MAX_RESULT_BYTES, refuse_above
 from sparsebeam_cli.pipeline.gathering import InputRef
 from sparsebeam_cli.pipeline.job import Job, open_job
@@ -79,7 +81,9 @@ def write_result(
     columns = ["time_s", "frequency_hz", *grid.coordinates, "power", "level_db", "id"]
     writer = ResultWriter(file, scale, columns + detail_columns(grid))
     if frames is None:
-        frames = job.measurement.frames(workers.jobs, lambda share: progress("spectra", share))
+        frames = job.measurement.frames(
+            workers.jobs, partial(progress, "spectra"), config.method.wants_phases
+        )
     loudest: list[Spectra] = []
     pieces = solve(recipe, plan, _noting_the_loudest(frames, loudest), job.background, workers)
     table = _SourceRows(job, scale)
@@ -95,7 +99,9 @@ def write_result(
             n_unconverged += np.count_nonzero(~converged)
             progress("maps", n_done / n_maps)
         writer.write_sources(table.take())
-    remarks = [*warnings, *check_fit(Problem(loudest[0], grid, job.model, job.background))]
+    sign_in_doubt = isinstance(job.measurement.source, StoredSpectra) or config.input.conjugate
+    fitted = Problem(loudest[0], grid, job.model, job.background)
+    remarks = [*warnings, *check_fit(fitted, may_be_conjugated=sign_in_doubt)]
     if n_unconverged:
         remarks.append(
             f"{config.method.name} did not converge in {n_unconverged} of {n_maps} maps; "

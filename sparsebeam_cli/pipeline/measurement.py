@@ -16,6 +16,7 @@ from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.calibration import calibrator_factors
 from sparsebeam_cli.io.inputs import Recording, StoredSpectra, open_input
 from sparsebeam_cli.io.spectra_origin import SpectraOrigin, read_origin
+from sparsebeam_cli.physics.medium import FLUIDS
 from sparsebeam_cli.pipeline.gathering import InputRef
 from sparsebeam_cli.spectra.frames import stream_spectra
 from sparsebeam_cli.spectra.plan import SpectrumPlan, plan_spectra
@@ -46,7 +47,10 @@ class Measurement:
         return [*self.source.metadata.warnings, *self.origin.warnings, *self.check.warnings()]
 
     def frames(
-        self, workers: int = 1, progress: Callable[[float], None] = lambda share: None
+        self,
+        workers: int = 1,
+        progress: Callable[[float], None] = lambda share: None,
+        phases: bool = False,
     ) -> Iterator[Spectra]:
         """The spectra of the live channels."""
         gains = self.calibration / np.array(self.origin.calibration)[self.columns]
@@ -59,6 +63,7 @@ class Measurement:
             workers=workers,
             progress=progress,
             watch=self.check.watch,
+            phases=phases,
         )
 
 
@@ -88,7 +93,7 @@ def open_measurement(given: InputRef, config: Config) -> Iterator[Measurement]:
         positions_m = stored.positions_m
         if positions:
             positions_m = _by_column(np.array(positions, float), origin, "geometry", source.name)
-        factors = _calibration_factors(settings, origin.n_channels)
+        factors = _calibration_factors(config, origin.n_channels)
         calibration = np.array(origin.calibration)
         if factors is not None:
             calibration = _by_column(np.array(factors), origin, "calibration", source.name)
@@ -154,11 +159,18 @@ def _by_column(values: Real, origin: SpectraOrigin, what: str, name: str) -> Rea
     )
 
 
-def _calibration_factors(settings: Input, n_channels: int) -> list[float] | None:
-    given = settings.calibration
+def _calibration_factors(config: Config, n_channels: int) -> list[float] | None:
+    given = config.input.calibration
     if isinstance(given, Calibrator):
         paths = [Path(name) for name in given.recording]
-        return calibrator_factors(paths, given.level_db, given.frequency_hz, n_channels).tolist()
+        return calibrator_factors(
+            paths,
+            given.level_db,
+            given.frequency_hz,
+            n_channels,
+            excluded=config.input.exclude_channels,
+            reference_pressure_pa=FLUIDS[config.medium.fluid].reference_pressure_pa,
+        ).tolist()
     if isinstance(given, float):
         given = [given]
     assert not isinstance(given, str), "the loader has read the file"

@@ -139,7 +139,9 @@ def simulate_recording(scene: Scene) -> tuple[Real, Truth]:
     scenes.add_sample_noise(stage.rng, samples, float(noise_power[0]))
     sources = [stage.true_source(index, simulated, **each) for index, each in enumerate(spreads)]
     reference_m, full_scale_pa = stage.reference_m.tolist(), scene.recording.full_scale_pa
-    return samples, Truth(sources, None, noise_power.tolist(), reference_m, full_scale_pa)
+    return samples, Truth(
+        sources, None, noise_power.tolist(), reference_m, full_scale_pa, n_samples / rate_hz
+    )
 
 
 def simulate_to_file(scene: Scene, output: Path, inputs: Iterable[Path], force: bool) -> None:

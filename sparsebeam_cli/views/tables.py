@@ -84,16 +84,16 @@ def result_json(file: h5py.File, head: dict[str, Any]) -> Iterator[str]:
     head = head | {"level_units": read_scale(file).label}
     head["warnings"] = list(file["provenance/warnings"].asstr(errors="replace")[()])
     if ranking := region_ranking(file):
-        head["regions"] = [_without_nan(each.items()) for each in ranking]
+        head["regions"] = [without_nan(each.items()) for each in ranking]
     yield json.dumps(head)[:-1] + ', "sources": ['
     for index, page in enumerate(source_pages(file)):
         names = page.dtype.names or ()
-        rows = [_without_nan(zip(names, row, strict=True)) for row in page.tolist()]
+        rows = [without_nan(zip(names, row, strict=True)) for row in page.tolist()]
         yield (", " if index else "") + json.dumps(rows)[1:-1]
     yield "]}\n"
 
 
-def _without_nan(items: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+def without_nan(items: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     return {
         name: value if isinstance(value, str) or math.isfinite(value) else None
         for name, value in items
