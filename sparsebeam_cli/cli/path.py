@@ -1,0 +1,6 @@
+import click
+
+
+@click.command()
+def path() -> None:
+    """Solve over a range of regularisation values."""

@@ -1,0 +1,99 @@
+"""From a block-sparse method's settings and one bin, or one band, to a certified solution."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from sparsebeam_cli.datatypes import Complex, Index, Real
+from sparsebeam_cli.estimators.block_sparse_auto import Mus, choose
+from sparsebeam_cli.estimators.mu import absolute
+from sparsebeam_cli.estimators.penalties import Penalties
+from sparsebeam_cli.solvers.signal_part import signal_part
+from sparsebeam_cli.solvers.statement import Solution, Statement
+from sparsebeam_cli.solvers.working_set import solve
+
+if TYPE_CHECKING:
+    from sparsebeam_cli.estimators.block_sparse import Penalised
+
+
+class Fitted(NamedTuple):
+    cells: Index  # (K,), those that are not zero
+    rows: Complex  # (F, K, R), the coefficients of the unit columns
+    explained: Real  # (F,)
+    diagnostics: dict[str, float]
+
+
+def fit(
+    transfer: Complex, data: Complex, n_independent: float, prior: Penalties, options: "Penalised"
+) -> Fitted:
+    settings = options.mus
+    automatic = "auto" in settings.values()
+    n_bins, _, rank = data.shape
+    total = np.vecdot(*2 * [data.reshape(n_bins, -1)]).real
+    if not total.any():
+        diagnostics = dict.fromkeys(["iterations", "gap", *settings], 0.0) | {"converged": 1.0}
+        diagnostics |= {"reweightings": 0.0, "refitted": 0.0} if automatic else {}
+        return Fitted(np.zeros(0, int), np.zeros((n_bins, 0, rank), complex), total, diagnostics)
+
+    mus = Mus(*(_value(key, settings.get(key, 0.0), transfer, data, prior) for key in Mus._fields))
+    solver = solve
+    if options.solver == "osqp":
+        from sparsebeam_cli.solvers.polygon import solve_polygons as solver
+    columns = _signal(data, n_independent) if automatic else without_empty_columns(data)
+    statement = Statement(transfer, columns, prior.rows, prior.sparsity, 0.0, prior.cell_order)
+    if automatic:
+        chosen = choose(statement, prior, mus, options.tolerance, solver)
+        mus, solution, x = chosen.mus, chosen.solution, chosen.refit.x
+        record = {"reweightings": float(chosen.reweightings), "refitted": 1.0}
+    else:
+        solution = solver(weighted(statement, prior, mus), options.tolerance, None)
+        x, record = solution.x, {}
+
+    cells = np.flatnonzero(x.any(axis=1))
+    found = x[cells].view(complex).reshape(len(cells), n_bins, columns.shape[2]).swapaxes(0, 1)
+    model = (transfer[..., cells] @ found).reshape(n_bins, -1)
+    explained = np.vecdot(model, 2 * columns.reshape(n_bins, -1) - model).real
+    rows = np.zeros((n_bins, len(cells), rank), complex)
+    rows[..., : found.shape[2]] = found
+    diagnostics = {
+        "converged": float(solution.gap <= options.tolerance),
+        "iterations": float(solution.iterations),
+        "gap": solution.gap,
+        **{key: getattr(mus, key) for key in settings},
+        **record,
+    }
+    return Fitted(cells, rows, explained / np.where(total > 0, total, 1), diagnostics)
+
+
+def weighted(statement: Statement, prior: Penalties, mus: Mus) -> Statement:
+    weights = mus.mu_1 * prior.sparsity + mus.mu_tv * prior.fusion
+    return statement._replace(weights=weights, ridge=float(mus.mu_2))
+
+
+def _value(key, setting, transfer, data, prior) -> float | None:
+    if isinstance(setting, str) and setting != "auto":
+        return absolute(setting, full_scale(key, transfer, data, prior))
+    return absolute(setting, 1.0)
+
+
+def full_scale(key: str, transfer: Complex, data: Complex, prior: Penalties) -> float:
+    """What 100% of a mu is."""
+    if key == "mu_2":
+        return float(np.linalg.eigvalsh(transfer @ transfer.conj().mT).max())
+    return prior.full_scale(transfer, data)
+
+
+def without_empty_columns(data: Complex) -> Complex:
+    """A CSM of low rank ends in columns of rounding error, which would only cost time."""
+    if data.shape[2] > 1:
+        energy = np.vecdot(data, data, axis=1).real.sum(axis=0)
+        data = data[..., : np.flatnonzero(energy >= 1e-14 * energy.max())[-1] + 1]
+    return np.array(data, complex, order="C")
+
+
+def _signal(data: Complex, n_independent: float) -> Complex:
+    parts = [signal_part(one, n_independent) for one in data]
+    signal = np.zeros((*data.shape[:2], max(part.shape[1] for part in parts)), complex)
+    for padded, part in zip(signal, parts, strict=True):
+        padded[:, : part.shape[1]] = part
+    return signal

@@ -1,0 +1,117 @@
+"""The row-by-row algebra of a primal-dual interior-point step.
+
+Row p's norm is bounded by t_p, so (t, z) lies in a second-order cone, and so does its dual (1, -u).
+Nesterov and Todd's scaling maps both to one point, from which Mehrotra's step is taken. A vector
+of a cone is held as a head, (P,), and a tail, (P, C).
+"""
+
+import numpy as np
+
+from sparsebeam_cli.datatypes import Real
+from sparsebeam_cli.solvers.compiled import compiled
+from sparsebeam_cli.solvers.products import row_dot
+
+# What `heads` and `tails` hold. Two arrays pass into compiled code faster than fifteen.
+PRIMAL, SCALING, POINT, TARGET, STEP, CHANGE = range(6)
+DUAL, RELIEF = 6, 7  # tails only
+PRIMAL_ROOM, DUAL_ROOM, STIFFNESS = 6, 7, 8  # heads only
+
+
+@compiled
+def linearise(heads: Real, tails: Real) -> float:
+    """Scale the cones, aim at zero complementarity, and return the present one."""
+    z, u, w, point, target = tails[PRIMAL], tails[DUAL], tails[SCALING], tails[POINT], tails[TARGET]
+    relief, row_force = tails[RELIEF], tails[CHANGE]
+    complementarity = 0.0
+    for p in range(len(z)):
+        t = heads[PRIMAL, p]
+        primal_room = np.sqrt(t * t - row_dot(z, z, p))
+        dual_room = np.sqrt(1 - row_dot(u, u, p))
+        product = t - row_dot(z, u, p)
+        complementarity += product
+        per_primal, per_dual = 1 / primal_room, 1 / dual_room
+        gamma = np.sqrt(0.5 + 0.5 * product * per_primal * per_dual)
+        half = 0.5 / gamma
+        w0 = (t * per_primal + per_dual) * half
+        mixed = half / (w0 + 1)
+        stiffness = dual_room * per_primal
+        softness = 2 / (2 * w0 * w0 - 1)
+        radial = np.sqrt(stiffness * softness)
+        for c in range(z.shape[1]):
+            primal, dual = z[p, c] * per_primal, u[p, c] * per_dual
+            w[p, c] = (primal + dual) * half
+            relief[p, c], row_force[p, c] = radial * w[p, c], -w0 * softness * w[p, c]
+            point[p, c] = ((gamma + per_dual) * primal - (gamma + t * per_primal) * dual) * mixed
+            target[p, c] = -point[p, c]
+        heads[SCALING, p], heads[POINT, p], heads[TARGET, p] = w0, gamma, -gamma
+        heads[PRIMAL_ROOM, p], heads[DUAL_ROOM, p] = primal_room, dual_room
+        heads[STIFFNESS, p] = stiffness
+    return complementarity
+
+
+@compiled
+def direction(heads: Real, tails: Real) -> float:
+    """Complete K change, in tails[STEP], to a step of every cone; return how far it can go."""
+    w, point, target, step = tails[SCALING], tails[POINT], tails[TARGET], tails[STEP]
+    dual_change = tails[CHANGE]
+    steepest = 1e-9
+    for p in range(len(w)):
+        w0, gamma, per_primal = heads[SCALING, p], heads[POINT, p], 1 / heads[PRIMAL_ROOM, p]
+        along, target_along = row_dot(w, step, p) * per_primal, row_dot(w, target, p)
+        dt = (w0 * heads[TARGET, p] - target_along + 2 * w0 * along) / (2 * w0 * w0 - 1)
+        a0 = w0 * dt - along
+        b0 = heads[TARGET, p] - a0
+        turn = along / (1 + w0) - dt
+        dual_turn = (target_along - along - turn * (w0 * w0 - 1)) / (1 + w0) - b0
+        point_a = point_b = aa = bb = 0.0
+        for c in range(w.shape[1]):
+            a = step[p, c] * per_primal + turn * w[p, c]
+            b = target[p, c] - a
+            step[p, c] = a
+            dual_change[p, c] = -heads[DUAL_ROOM, p] * (b + dual_turn * w[p, c])
+            point_a, point_b = point_a + point[p, c] * a, point_b + point[p, c] * b
+            aa, bb = aa + a * a, bb + b * b
+        heads[STEP, p], heads[CHANGE, p] = a0, dt * heads[PRIMAL_ROOM, p]
+        for mean, determinant in (
+            (gamma * a0 - point_a, a0 * a0 - aa),
+            (gamma * b0 - point_b, b0 * b0 - bb),
+        ):
+            descent = np.sqrt(abs(mean * mean - determinant)) - mean
+            if descent > steepest:
+                steepest = descent
+    return 1 / steepest
+
+
+@compiled
+def correct(goal: float, heads: Real, tails: Real) -> None:
+    """Aim at complementarity `goal`, allowing for the curvature that the last step met."""
+    w, point, target, step = tails[SCALING], tails[POINT], tails[TARGET], tails[STEP]
+    u, row_force = tails[DUAL], tails[CHANGE]
+    for p in range(len(w)):
+        w0, gamma, a0 = heads[SCALING, p], heads[POINT, p], heads[STEP, p]
+        dual_room, b0 = heads[DUAL_ROOM, p], -gamma - a0
+        point_a = row_dot(point, step, p)
+        wanted = goal / (heads[PRIMAL_ROOM, p] * dual_room) - a0 * b0
+        wanted += point_a + row_dot(step, step, p)
+        head = gamma * wanted - a0 * (gamma * gamma - 1) - (a0 - b0) * point_a
+        along = 0.0
+        for c in range(w.shape[1]):
+            tail = ((a0 - head) * point[p, c] + (a0 - b0) * step[p, c]) / gamma
+            target[p, c] = tail - point[p, c]
+            along += w[p, c] * target[p, c]
+        head -= gamma
+        heads[TARGET, p] = head
+        turn = along / (1 + w0) - head + 2 * w0 * (w0 * head - along) / (2 * w0 * w0 - 1)
+        for c in range(w.shape[1]):
+            row_force[p, c] = dual_room * (target[p, c] + turn * w[p, c]) - u[p, c]
+
+
+@compiled
+def advance(length: float, change: Real, x: Real, heads: Real, tails: Real) -> None:
+    for n in range(len(x)):
+        for c in range(x.shape[1]):
+            x[n, c] += length * change[n, c]
+    for p in range(heads.shape[1]):
+        heads[PRIMAL, p] += length * heads[CHANGE, p]
+        for c in range(x.shape[1]):
+            tails[DUAL, p, c] += length * tails[CHANGE, p, c]

@@ -1,0 +1,135 @@
+"""Cholesky factors of K^T H K, stored by their envelope.
+
+Each row is kept from its first non-zero to the diagonal, so a circle or a ragged set of cells costs
+little more than a band. Row i fills values[offsets[i]:offsets[i + 1]] and ends in 1 / L[i, i].
+"""
+
+import numpy as np
+
+from sparsebeam_cli.datatypes import Index, Real
+from sparsebeam_cli.solvers.compiled import compiled
+from sparsebeam_cli.solvers.statement import Rows
+
+# Fused rows grow 1e14 times stiffer than free ones, and rounding would cost the definiteness.
+_DIAGONAL_LIFT = 1 + 1e-14
+
+
+@compiled
+def envelope_offsets(rows: Rows, n_cells: int, width: int) -> Index:
+    """The layout of K^T H K, where each cell has `width` unknowns."""
+    starts, cells, _ = rows
+    reach = np.zeros(n_cells, np.int64)
+    for p in range(n_cells, len(starts) - 1):
+        for one in range(starts[p], starts[p + 1]):
+            for other in range(starts[p], starts[p + 1]):
+                if cells[one] - cells[other] > reach[cells[one]]:
+                    reach[cells[one]] = cells[one] - cells[other]
+    offsets = np.zeros(n_cells * width + 1, np.int64)
+    for i in range(n_cells * width):
+        offsets[i + 1] = offsets[i] + reach[i // width] * width + i % width + 1
+    return offsets
+
+
+@compiled
+def factorise(rows: Rows, stiffness: Real, relief: Real, shift: float, offsets: Index) -> Real:
+    """The factor of shift I + K^T H K, with blocks H_p = stiffness_p I - relief_p relief_p^T."""
+    starts, cells, coefficients = rows
+    width = relief.shape[1]
+    values = np.zeros(offsets[-1], np.float64)
+    for p in range(len(stiffness)):
+        for one in range(starts[p], starts[p + 1]):
+            for other in range(starts[p], starts[p + 1]):
+                if cells[other] > cells[one]:
+                    continue
+                product = coefficients[one] * coefficients[other]
+                for a in range(width):
+                    i = cells[one] * width + a
+                    block = offsets[i + 1] - 1 - i + cells[other] * width
+                    values[block + a] += product * stiffness[p]
+                    for b in range(a + 1 if one == other else width):
+                        values[block + b] -= product * relief[p, a] * relief[p, b]
+    for i in range(len(offsets) - 1):
+        base = offsets[i + 1] - 1 - i  # column j of this row is at base + j
+        first = offsets[i] - base
+        for j in range(first, i):
+            above = offsets[j + 1] - 1 - j
+            shared = first if first > offsets[j] - above else offsets[j] - above
+            total = _dot(values, base + shared, values, above + shared, j - shared)
+            values[base + j] = (values[base + j] - total) * values[above + j]
+        diagonal = values[base + i] * _DIAGONAL_LIFT + shift
+        pivot = diagonal - _dot(values, offsets[i], values, offsets[i], i - first)
+        values[base + i] = 1 / np.sqrt(pivot if pivot > 1e-15 * diagonal else diagonal)
+    return values
+
+
+@compiled
+def forward(offsets: Index, values: Real, vector: Real) -> None:
+    """Replace `vector` by L^-1 vector."""
+    for i in range(len(vector)):
+        length = offsets[i + 1] - offsets[i] - 1
+        total = _dot(values, offsets[i], vector, i - length, length)
+        vector[i] = (vector[i] - total) * values[offsets[i] + length]
+
+
+@compiled
+def backward(offsets: Index, values: Real, vector: Real) -> None:
+    """Replace `vector` by L^-T vector."""
+    for i in range(len(vector) - 1, -1, -1):
+        length = offsets[i + 1] - offsets[i] - 1
+        solved = vector[i] * values[offsets[i] + length]
+        vector[i] = solved
+        row, first = np.uint64(offsets[i]), np.uint64(i - length)
+        for j in range(np.uint64(length)):
+            vector[first + j] -= values[row + j] * solved
+
+
+@compiled
+def forward_many(offsets: Index, values: Real, columns: Real) -> None:
+    """Replace `columns` by L^-1 columns."""
+    for i in range(len(columns)):
+        base = offsets[i + 1] - 1 - i
+        j = offsets[i] - base
+        while j + 2 <= i:  # two rows at a time halve the stores
+            one, other = values[base + j], values[base + j + 1]
+            for c in range(columns.shape[1]):
+                columns[i, c] -= one * columns[j, c] + other * columns[j + 1, c]
+            j += 2
+        last, inverse = (values[base + j] if j < i else 0.0), values[base + i]
+        for c in range(columns.shape[1]):
+            columns[i, c] = (columns[i, c] - last * columns[j, c]) * inverse
+
+
+@compiled
+def solve_many(offsets: Index, values: Real, columns: Real) -> None:
+    """Replace `columns` by (L L^T)^-1 columns."""
+    size, count = columns.shape
+    if count <= 4:  # too few to fill a vector unit
+        vector = np.zeros(size, np.float64)
+        for c in range(count):
+            for i in range(size):
+                vector[i] = columns[i, c]
+            forward(offsets, values, vector)
+            backward(offsets, values, vector)
+            for i in range(size):
+                columns[i, c] = vector[i]
+        return
+    forward_many(offsets, values, columns)
+    for i in range(size - 1, -1, -1):
+        base = offsets[i + 1] - 1 - i
+        inverse = values[base + i]
+        for c in range(count):
+            columns[i, c] *= inverse
+        for j in range(offsets[i] - base, i):
+            value = values[base + j]
+            for c in range(count):
+                columns[j, c] -= value * columns[i, c]
+
+
+@compiled
+def _dot(left: Real, left_start: int, right: Real, right_start: int, length: int) -> float:
+    # Unsigned indices cannot wrap around, which lets the loop use vector units.
+    one, other = np.uint64(left_start), np.uint64(right_start)
+    total = 0.0
+    for j in range(np.uint64(length)):
+        total += left[one + j] * right[other + j]
+    return total

@@ -1,0 +1,121 @@
+"""Two ways to solve Newton's equations (2 A^H A + 2 ridge + K^T H K) change = force.
+
+Each row's block H_p = stiffness_p I - relief_p relief_p^T couples all the columns of X.
+"""
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from sparsebeam_cli.datatypes import Index, Real
+from sparsebeam_cli.solvers.compiled import compiled
+from sparsebeam_cli.solvers.envelope import (
+    backward,
+    envelope_offsets,
+    factorise,
+    forward,
+    forward_many,
+)
+from sparsebeam_cli.solvers.products import add_transposed, apply_rows
+from sparsebeam_cli.solvers.subproblem import Subproblem
+
+_SHIFT = 1e-9  # K has a null space in pure TV. The next step mends what this spoils.
+
+
+class SparseSystem:
+    """Factor the sparse part and add A by Woodbury's identity. Best for one snapshot."""
+
+    def __init__(self, problem: Subproblem) -> None:
+        n_bins, n_mics, rank = problem.data.shape
+        n_cells, width = len(problem.cells), 2 * n_bins * rank
+        self.problem = problem
+        self.offsets = envelope_offsets(problem.rows, n_cells, width)
+        # What each real unknown adds to the real and imaginary parts of A X, times sqrt(2).
+        response = np.zeros((n_cells, width // 2, 2, width // 2, n_mics), complex)
+        for column in range(width // 2):
+            response[:, column, 0, column] = 2**0.5 * problem.transfer[column // rank].T
+        response[:, :, 1] = 1j * response[:, :, 0]
+        self.response = response.view(float).reshape(n_cells * width, -1)
+        self.identity = np.eye(self.response.shape[1]).T
+
+    def factorise(self, stiffness: Real, relief: Real) -> None:
+        shift = 2 * self.problem.ridge + _SHIFT
+        self.factor = factorise(self.problem.rows, stiffness, relief, shift, self.offsets)
+        self.whitened = self.response.copy()
+        forward_many(self.offsets, self.factor, self.whitened)
+        coupling = blas.dsyrk(1.0, self.whitened.T, 1.0, self.identity, 0, 1)
+        self.coupling = lapack.dpotrf(coupling, 1, 0, 1)[0].T
+
+    def solve(self, force: Real) -> None:
+        """Replace `force` by the change that it causes."""
+        _woodbury(self.offsets, self.factor, self.whitened, self.coupling, force.ravel())
+
+
+@compiled
+def _woodbury(offsets: Index, factor: Real, whitened: Real, upper: Real, vector: Real) -> None:
+    forward(offsets, factor, vector)
+    size = len(upper)
+    small = np.zeros(size, np.float64)
+    for i in range(len(vector)):
+        for j in range(size):
+            small[j] += whitened[i, j] * vector[i]
+    for i in range(size):
+        small[i] /= upper[i, i]
+        for j in range(np.uint64(i + 1), np.uint64(size)):
+            small[j] -= upper[i, j] * small[i]
+    for i in range(size - 1, -1, -1):
+        total = 0.0
+        for j in range(np.uint64(i + 1), np.uint64(size)):
+            total += upper[i, j] * small[j]
+        small[i] = (small[i] - total) / upper[i, i]
+    for i in range(len(vector)):
+        total = 0.0
+        for j in range(size):
+            total += whitened[i, j] * small[j]
+        vector[i] -= total
+    backward(offsets, factor, vector)
+
+
+class RowSystem:
+    """Invert the part that all columns share, and add the reliefs by Woodbury's identity.
+
+    Its cost hardly grows with the number of columns, so it is best for many snapshots.
+    """
+
+    def __init__(self, problem: Subproblem) -> None:
+        self.problem = problem
+        self.curvature = 2 * problem.transfer.conj().mT @ problem.transfer
+        self.curvature += (2 * problem.ridge + _SHIFT) * np.eye(len(problem.cells))
+        self.matrix = self._times_rows(np.eye(len(problem.cells)))
+
+    def factorise(self, stiffness: Real, relief: Real) -> None:
+        shared = np.zeros(self.curvature.shape[1:])
+        add_transposed(self.problem.rows, stiffness[:, None] * self.matrix, shared)
+        self.inverse = np.linalg.inv(self.curvature + shared)
+        self.relief = relief
+        coupling = np.eye(len(relief))
+        for inverse, part in zip(self.inverse, self._by_bin(relief), strict=True):
+            half = self._times_rows(inverse.view(float)).view(complex)
+            between = self._times_rows(half.T.copy().view(float)).view(complex)
+            between *= part @ part.conj().T
+            coupling -= between.real
+        self.coupling = lapack.dpotrf(coupling.T, 1, 0, 1)[0]
+
+    def solve(self, force: Real) -> None:
+        """Replace `force` by the change that it causes."""
+        along = np.vecdot(self._times_rows(self._shared_solve(force)), self.relief)
+        along = lapack.dpotrs(self.coupling, along, 1)[0]
+        add_transposed(self.problem.rows, along[:, None] * self.relief, force)
+        force[:] = self._shared_solve(force)
+
+    def _shared_solve(self, force: Real) -> Real:
+        change = np.empty_like(force)
+        self._by_bin(change)[...] = self.inverse @ self._by_bin(force)
+        return change
+
+    def _by_bin(self, values: Real) -> Real:
+        return values.view(complex).reshape(len(values), len(self.curvature), -1).swapaxes(0, 1)
+
+    def _times_rows(self, values: Real) -> Real:
+        product = np.empty((len(self.problem.rows.starts) - 1, values.shape[1]))
+        apply_rows(self.problem.rows, values, product)
+        return product

@@ -1,0 +1,80 @@
+"""Compiled products with A and K."""
+
+import numpy as np
+
+from sparsebeam_cli.datatypes import Complex, Real
+from sparsebeam_cli.solvers.compiled import compiled
+from sparsebeam_cli.solvers.statement import Rows
+
+
+@compiled
+def residual_of(transfer: Complex, data: Complex, x: Real) -> Complex:
+    """Y - A X, (F, M, R)."""
+    n_bins, n_mics, rank = data.shape
+    residual = np.empty((n_bins, n_mics, rank), np.complex128)
+    block = np.empty((len(x), rank), np.complex128)
+    for f in range(n_bins):
+        for n in range(len(x)):
+            for r in range(rank):
+                c = 2 * (f * rank + r)
+                block[n, r] = complex(x[n, c], x[n, c + 1])
+        if rank == 1:  # BLAS is several times faster when it is told that this is a vector
+            fitted = np.dot(transfer[f], block.ravel())
+        else:
+            fitted = np.dot(transfer[f], block).ravel()
+        for m in range(n_mics):
+            for r in range(rank):
+                residual[f, m, r] = data[f, m, r] - fitted[m * rank + r]
+    return residual
+
+
+@compiled
+def add_adjoint(transfer: Complex, residual: Complex, scale: float, total: Real) -> None:
+    """Add scale A^H residual to `total`, (N, C)."""
+    n_bins, n_mics, rank = residual.shape
+    block = np.empty((n_mics, rank), np.complex128)
+    for f in range(n_bins):
+        for m in range(n_mics):
+            for r in range(rank):
+                block[m, r] = complex(residual[f, m, r].real, -residual[f, m, r].imag)
+        if rank == 1:
+            conjugate = np.dot(block.ravel(), transfer[f])
+        else:
+            conjugate = np.dot(transfer[f].T, block).ravel()
+        for n in range(len(total)):
+            for r in range(rank):
+                c = 2 * (f * rank + r)
+                total[n, c] += scale * conjugate[n * rank + r].real
+                total[n, c + 1] -= scale * conjugate[n * rank + r].imag
+
+
+@compiled
+def apply_rows(rows: Rows, x: Real, product: Real) -> None:
+    """Write K x into `product`, (P, C)."""
+    starts, cells, coefficients = rows
+    for p in range(len(product)):
+        for c in range(x.shape[1]):
+            product[p, c] = 0.0
+        for entry in range(starts[p], starts[p + 1]):
+            cell, coefficient = cells[entry], coefficients[entry]
+            for c in range(x.shape[1]):
+                product[p, c] += coefficient * x[cell, c]
+
+
+@compiled
+def add_transposed(rows: Rows, values: Real, total: Real) -> None:
+    """Add K^T values to `total`, (N, C)."""
+    starts, cells, coefficients = rows
+    for p in range(len(values)):
+        for entry in range(starts[p], starts[p + 1]):
+            cell, coefficient = cells[entry], coefficients[entry]
+            for c in range(total.shape[1]):
+                total[cell, c] += coefficient * values[p, c]
+
+
+@compiled
+def row_dot(left: Real, right: Real, p: int) -> float:
+    total = 0.0
+    for c in range(left.shape[1]):
+        total += left[p, c] * right[p, c]
+    return total

@@ -1,0 +1,46 @@
+"""The one problem that every block-sparse method states, and what its solvers return.
+
+    minimise  sum_f |Y_f - A_f X_f|^2  +  ridge |X|^2  +  sum_p weight_p |(K X)_p|
+
+X has a row for each of N cells, which holds that cell's R values in each of F bins, and |.| of a
+row is its 2-norm. Solvers hold X as real numbers, (N, C) with C = 2 F R.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsebeam_cli.datatypes import Complex, Index, Real
+
+
+class Rows(NamedTuple):
+    """A sparse real matrix K, (P, N), stored by rows. The first N rows are diagonal."""
+
+    starts: Index  # (P + 1,), where each row begins in the next two
+    cells: Index
+    coefficients: Real
+
+
+class Statement(NamedTuple):
+    transfer: Complex  # A, (F, M, N), with columns of norm 1
+    data: Complex  # Y, (F, M, R)
+    rows: Rows
+    weights: Real  # (P,)
+    ridge: float = 0.0
+    order: Index | None = None  # of the cells, so that each row's cells lie close together
+
+
+class Solution(NamedTuple):
+    x: Real  # (N, C)
+    dual: Real  # (P, C): 2 A^H (Y - A X) - 2 ridge X = K^T (weights * dual), rows of norm <= 1
+    gap: float = np.inf  # a proven bound on the objective's relative excess over its minimum
+    iterations: int = 0
+
+    @property
+    def values(self) -> Complex:
+        """X as complex numbers, (N, F R)."""
+        return self.x.view(complex)
+
+
+def row_norms(rows: Real) -> Real:
+    return np.sqrt(np.einsum("pc,pc->p", rows, rows))

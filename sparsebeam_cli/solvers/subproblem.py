@@ -1,0 +1,92 @@
+"""The problem on a working set of cells, with all the others held at zero."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsebeam_cli.datatypes import Complex, Index, Real
+from sparsebeam_cli.solvers.compiled import compiled
+from sparsebeam_cli.solvers.statement import Rows, Statement
+
+
+class Subproblem(NamedTuple):
+    """The weights are inside `rows`, so the penalty is the plain sum of the rows' norms."""
+
+    transfer: Complex
+    data: Complex
+    rows: Rows
+    ridge: float
+    cells: Index  # which of the statement's cells these are
+    target: Index  # for each of the statement's rows: which row here holds it, or -1
+    share: Real  # and which signed part of that row it is
+
+
+def restrict(statement: Statement, working: Index) -> Subproblem:
+    cells = statement.order[working[statement.order]] if statement.order is not None else None
+    if cells is None:
+        cells = working.nonzero()[0]
+    *arrays, target, share = _restricted_rows(statement.rows, statement.weights, cells, len(working))
+    transfer = statement.transfer
+    if statement.order is not None or len(cells) < len(working):
+        transfer = transfer.take(cells, axis=2)
+    return Subproblem(
+        transfer, statement.data, Rows(*arrays), statement.ridge, cells, target, share
+    )
+
+
+@compiled
+def _restricted_rows(
+    rows: Rows, weights: Real, chosen: Index, n_cells: int
+) -> tuple[Index, Index, Real, Index, Real]:
+    """A row that keeps only one of its cells is added to that cell's diagonal row."""
+    starts, cells, coefficients = rows
+    place = np.zeros(n_cells, np.int64)  # counted from 1
+    new_starts = np.zeros(len(starts), np.int64)
+    new_cells = np.zeros(len(cells), np.int64)
+    new_coefficients = np.zeros(len(cells), np.float64)
+    target = np.zeros(len(weights), np.int64)
+    share = np.zeros(len(weights), np.float64)
+    for i in range(len(chosen)):
+        place[chosen[i]] = new_starts[i + 1] = i + 1
+        new_cells[i] = i
+    n_rows = len(chosen)
+    for p in range(len(weights)):
+        begin = end = new_starts[n_rows]
+        cell, coefficient = -1, 0.0
+        for entry in range(starts[p], starts[p + 1]):
+            if place[cells[entry]] and weights[p] > 0:
+                if cell >= 0:
+                    new_cells[end], new_coefficients[end] = cell, coefficient
+                    end += 1
+                cell, coefficient = place[cells[entry]] - 1, weights[p] * coefficients[entry]
+        if end > begin:
+            new_cells[end], new_coefficients[end] = cell, coefficient
+            target[p], share[p] = n_rows, 1.0
+            n_rows += 1
+            new_starts[n_rows] = end + 1
+        else:
+            target[p], share[p] = cell, coefficient
+            if cell >= 0:
+                new_coefficients[cell] += abs(coefficient)
+    for p in range(len(weights)):
+        if 0 <= target[p] < len(chosen):
+            share[p] /= new_coefficients[target[p]]
+    return new_starts[: n_rows + 1], new_cells, new_coefficients, target, share
+
+
+@compiled
+def gather_dual(target: Index, share: Real, dual: Real, local: Real) -> None:
+    """Add the statement's dual to the subproblem's, which starts at zero."""
+    for p in range(len(target)):
+        if target[p] >= 0:
+            for c in range(dual.shape[1]):
+                local[target[p], c] += share[p] * dual[p, c]
+
+
+@compiled
+def scatter_dual(target: Index, share: Real, local: Real, dual: Real) -> None:
+    for p in range(len(target)):
+        if target[p] >= 0:
+            sign = 1.0 if share[p] > 0 else -1.0
+            for c in range(dual.shape[1]):
+                dual[p, c] = sign * local[target[p], c]
