@@ -36,7 +36,7 @@ def check_geometry(mics_m: Real, medium: Medium, frequency_hz: Real | None = Non
     spacing_m = np.median(apart_m.min(axis=1))
     # Towed and moored arrays really are hundreds of metres long, and infrasound arrays larger.
     in_gas = medium.sound_speed_m_s < _FASTEST_GAS_M_S
-    too_wide = spacing_m > 2 and aperture_m > 15 if in_gas else spacing_m > 40
+    too_wide = spacing_m > 3 and aperture_m > 15 if in_gas else spacing_m > 40
     if frequency_hz is not None:
         too_wide &= spacing_m > 2 * medium.sound_speed_m_s / frequency_hz.max()
     if not too_wide:

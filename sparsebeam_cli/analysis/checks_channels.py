@@ -24,6 +24,9 @@ _MOST_NAMED = 12
 _DEAD_BELOW = 10 ** (-30 / 10)
 # Less far down, a channel is dead if it shares nothing with the others while they share much.
 _WEAK_BELOW = 10 ** (-12 / 10)
+_SURELY_DEAD = 10 ** (-60 / 10)
+_EVEN = 2.0
+_MANY_FIELDS = 4
 _FEW_SNAPSHOTS = 4
 _COHERENT = 0.5
 _DUPLICATE_MISFIT = 1e-10
@@ -129,6 +132,12 @@ class _Survey:
     def of_spectra(cls, spectra: Spectra) -> "_Survey":
         return cls(spectra.channel_power.sum(axis=0), spectra.csm, spectra.n_snapshots)
 
+    @property
+    def n_fields(self) -> float:
+        """How many independent fields add up to the power: 1 for a single tone."""
+        total = self.csm.sum(axis=0)
+        return float(np.trace(total).real ** 2 / max(np.vdot(total, total).real, 1e-300))
+
     def dead(self, gains: Real) -> np.ndarray:
         if len(self.csm) * self.n_snapshots == 1:
             return np.zeros(len(gains), bool)  # one snapshot at one bin can have a null anywhere
@@ -137,9 +146,14 @@ class _Survey:
             return power == 0
         live = np.sort(power[power > 0])
         typical = live[min(3 * len(live) // 4, len(live) - 2)]
-        dead = power <= _DEAD_BELOW * typical
+        # Where interference makes the other channels differ, it can also make a deep null.
+        unevenness = typical / np.quantile(live[live > _DEAD_BELOW * typical], 0.25)
+        if self.n_fields > _MANY_FIELDS:
+            unevenness = 1.0
+        dead = power <= max(_DEAD_BELOW / max(unevenness, 1) ** 3, _SURELY_DEAD) * typical
         weak = ~dead & (power < _WEAK_BELOW * typical)
-        if weak.any() and self.n_snapshots >= 8 and len(self.csm) * self.n_snapshots >= 64:
+        averaged = self.n_snapshots >= 8 and len(self.csm) * self.n_snapshots >= 64
+        if weak.any() and averaged and unevenness < _EVEN:
             shared = self._coherence()[:, ~dead & ~weak].max(axis=1)
             by_chance = 1 / self.n_snapshots + 8 / (self.n_snapshots * np.sqrt(len(self.csm)))
             if np.median(shared[~dead & ~weak]) > _COHERENT:

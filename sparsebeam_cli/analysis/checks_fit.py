@@ -18,7 +18,7 @@ _SAMPLED_ENTRIES = 120_000  # microphones x grid points
 _SHUFFLES = 3
 _MOST_POINTS = 8
 _LEAST_TELLING_MISFIT = 0.2
-_POOR = 0.6  # of the misfit of shuffled channels
+_POOR = 0.65  # of the misfit of shuffled channels
 
 
 class _Misfits(NamedTuple):
@@ -28,6 +28,7 @@ class _Misfits(NamedTuple):
     shuffled: Real
     one_point: Real
     one_point_conjugated: Real
+    one_point_shuffled: Real
 
 
 def check_fit(problem: Problem, may_be_conjugated: bool = True) -> list[str]:
@@ -59,13 +60,14 @@ def _verdict(misfits: _Misfits, may_be_conjugated: bool) -> list[str]:
     focuses_far_better = as_is - conjugated > 0.1 and (
         conjugated < 0.4 * as_is or 1 - conjugated > 1.6 * (1 - as_is)
     )
-    if may_be_conjugated and focuses_far_better:
+    beats_chance = conjugated < 0.85 * misfits.one_point_shuffled.mean()
+    if may_be_conjugated and focuses_far_better and beats_chance:
         return [
             f"The CSM focuses far better conjugated ({1 - conjugated:.0%} of its strongest field "
             f"against {1 - as_is:.0%}), so this map is probably mirrored; change input.conjugate, "
             "unless the sources lie outside the grid."
         ]
-    telling = misfits.shuffled > _LEAST_TELLING_MISFIT
+    telling = misfits.one_point_shuffled > _LEAST_TELLING_MISFIT
     if 2 * (misfits.plain > _POOR * misfits.shuffled)[telling].sum() > telling.sum():
         return [
             "The fit is poor: the grid explains the measured field hardly better than with "
@@ -99,12 +101,13 @@ def _misfits(model: Propagation, fields: dict[float, Complex]) -> _Misfits:
     n_mics = len(model.mics_m)
     generator = np.random.default_rng(0)
     orders = [generator.permutation(n_mics) for _ in range(_SHUFFLES)]
-    n_points = min(max(1, n_mics // 6), _MOST_POINTS)
+    n_points = min(max(1, n_mics // 4), _MOST_POINTS)
     rows = []
     for frequency_hz, field in fields.items():
         candidates = np.stack([field, field.conj(), *(field[order] for order in orders)])
         left = _left_by_greedy_fit(model, frequency_hz, candidates, n_points)
-        rows.append((left[-1, 0], np.median(left[-1, 2:]), left[0, 0], left[0, 1]))
+        shuffled = np.median(left[:, 2:], axis=1)
+        rows.append((left[-1, 0], shuffled[-1], left[0, 0], left[0, 1], shuffled[0]))
     return _Misfits(*np.transpose(rows))
 
 

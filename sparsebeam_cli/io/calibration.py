@@ -38,6 +38,8 @@ def read_calibration(path: Path) -> Real:
             f"The column {name!r} of {path} does not hold factors; "
             "give the pascals per stored unit, by which the samples are multiplied."
         )
+    if len(table.rows) > 1 and table.counts_rows(columns[0]) and table.is_named_index(columns[0]):
+        raise InputError(f"{path} holds only the channels' numbers; add a column of factors.")
     return table.values(columns).ravel()
 
 

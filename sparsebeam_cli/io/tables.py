@@ -24,6 +24,7 @@ _FAULTY_NUMBER = re.compile(r"[-+.]*\d[-+.,'\d ]*(?<![,])[^\W\d]{0,2}")
 _WORD = re.compile(r"[^\W\d]{3}")
 _DATE_OR_TIME = re.compile(r"\d[-/]\d+[-/]\d|\d:\d\d|\d\.\d+\.\d{4}$")
 _PROSE = re.compile(r"\b\d+\b|(\S+ ){4}")
+_SUMMARY_LABELS = ("total", "sum", "mean", "average")
 _GROUPED = re.compile(r"[+-]?[1-9]\d?[.,]\d{3}")
 _DETACHED_UNIT = re.compile(r"\s+(?=[(\[])|\s*/\s*|\s+in\s+(?=[cm]?m\b)|\s+(?=[cm]?m\b)")
 _UNIT_ALONE = re.compile(r"[(\[].*[)\]]|[cm]?m|in|-|", re.IGNORECASE)
@@ -210,6 +211,8 @@ def _body(rows: list[Row], path: Path) -> list[Row]:
         is_stump = forms[at] == usual[: len(forms[at])] == tuple(range(len(rows[at].cells)))
         if is_stump or _may_be_a_row(rows[at].cells, model.cells, usual):
             last = at
+    if last > first and rows[last].cells[0].lower().strip(":") in _SUMMARY_LABELS:
+        last -= 1
     width = max(len(rows[at].cells) for at in regular)
     for at in range(first, last + 1):
         if len(rows[at].cells) > width and len(forms[at]) > len(usual):
@@ -235,6 +238,8 @@ def _may_be_a_row(cells: list[str], model: list[str], usual: tuple[int, ...]) ->
     same_width = len(cells) == len(model)
     if len(usual) == 1:
         return n_numbers == 1 and same_width
+    if cells and cells[0].isdecimal() and to_number(cells[0]) + 1 == to_number(model[0]):
+        return True  # its index comes before the first row's
     if n_numbers == 1 and not any(re.search(r"\d[.,]\d", cell) for cell in meant):
         return False  # a count, or a title such as "Array 2"
     has_words = any(

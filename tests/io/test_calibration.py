@@ -40,6 +40,8 @@ def test_forms_of_a_calibration_file(tmp_path, text):
         ("gain_dB\n0.5\n-0.25", "does not hold factors"),
         ("0.1,0.5\n0.2,0.7", "several columns"),
         ("1,5\n2,5\n3,7", "one number or two"),
+        ("channel,factor\n1,\n2,0.5\n3,0.7", "Line 2"),
+        ("channel,factor\n1,\n2,\n3,", "only the channels"),
         ("2 0.5\n1 0.7", "not in the order"),
         ("0.5\nnan\n0.7", "Line 2"),
     ],

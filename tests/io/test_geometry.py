@@ -93,6 +93,7 @@ def test_a_faulty_cell_anywhere_is_refused_and_its_row_never_dropped(saved, head
         "0.1 0.5 -1.5 0\n-0.25 0.125 0 0.75\n0 0 0 0",
         "x,0.1,0.5,-1.5,0\ny,-0.25,0.125,0,0.75",
         "4\n0.1 -0.25 0\n0.5 0.125 0\n-1.5 0 0\n0 0.75 0",
+        "a,0.1,-0.25\nb,0.5,0.125\nc,-1.5,0\nd,0,0.75\nTotal,-0.9,0.625",
         json.dumps({"speed": 343, "microphones": CLEAN_M}),
         "<MicArray>" + "".join(f'<pos X="\t{x} " Y="{y}"/>' for x, y, _ in CLEAN_M) + "</MicArray>",
     ],
