@@ -63,7 +63,6 @@ class Measurement:
             workers=workers,
             progress=progress,
             watch=self.check.watch,
-            phases=phases,
         )
 
 

@@ -79,7 +79,7 @@ def test_a_measured_recording_is_never_replaced_and_clipping_is_refused(record, 
     [
         ([[0.04 * index, 0, 0] for index in range(6)], {"angle_deg": 25}),
         (MICS_M[::2] / 5, {"azimuth_deg": 100, "elevation_deg": 20}),
-        (MICS_M, {"x_m": 0.1, "y_m": -0.2, "z_m": 0.56}),
+        (MICS_M, {"x_m": 0.1, "y_m": -0.2, "z_m": 0.54}),
     ],
 )
 def test_init_prints_a_config_that_finds_the_source(here, mics_m, source):
