@@ -13,11 +13,11 @@ from sparsebeam_cli.config.schema import Config
 from sparsebeam_cli.config.sections import Calibrator, Input
 from sparsebeam_cli.datatypes import Index, Real, Spectra
 from sparsebeam_cli.errors import InputError
-from sparsebeam_cli.io.calibration import calibrator_factors
 from sparsebeam_cli.io.inputs import Recording, StoredSpectra, open_input
 from sparsebeam_cli.io.spectra_origin import SpectraOrigin, read_origin
 from sparsebeam_cli.physics.medium import FLUIDS
 from sparsebeam_cli.pipeline.gathering import InputRef
+from sparsebeam_cli.spectra.calibrator import calibrator_factors
 from sparsebeam_cli.spectra.frames import stream_spectra
 from sparsebeam_cli.spectra.plan import SpectrumPlan, plan_spectra
 
@@ -60,6 +60,7 @@ class Measurement:
             channels=self.columns[self.check.alive],
             gains=gains[self.check.alive],
             conjugate=self.config.input.conjugate and not self.origin.conjugate,
+            phases=phases,
             workers=workers,
             progress=progress,
             watch=self.check.watch,

@@ -7,7 +7,7 @@ then add it to the CSMs of disjoint bins, so no sum depends on how many threads 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -42,17 +42,19 @@ def stream_spectra(
     channels: Index,
     gains: Real,
     conjugate: bool = False,
+    phases: bool = False,
     workers: int = 1,
     progress: Callable[[float], None] = lambda share: None,
     watch: Watch = lambda samples: None,
 ) -> Iterator[Spectra]:
     """The spectra of `channels` times `gains`, for each frame.
 
-    `progress` is told the share that is done. `watch` is shown every sample of all the input's
-    channels once, from any thread.
+    `phases` asks for `Spectra.phase_csm` wherever the snapshots are not kept. `progress` is told
+    the share that is done. `watch` is shown the samples of all the input's channels, from any
+    thread.
     """
     if isinstance(source, Recording):
-        frames = _frames(source, plan, channels, workers, progress, watch)
+        frames = _frames(source, plan, channels, phases, workers, progress, watch)
     else:
         frames = iter([source.read(plan.bins, channels)])
         progress(1.0)
@@ -76,6 +78,7 @@ def _frames(
     source: Recording,
     plan: SpectrumPlan,
     channels: Index,
+    phases: bool,
     workers: int,
     progress: Callable[[float], None],
     watch: Watch,
@@ -86,19 +89,17 @@ def _frames(
     # Once glibc has freed a block this large it keeps smaller ones for reuse. Otherwise it returns
     # each piece's arrays to the system, and fetching them again takes as long as the FFT.
     np.empty(31 * 2**20, np.uint8)
+    blank = Spectra(
+        plan.frequency_hz,
+        plan.n_snapshots,
+        bin_width_hz=source.sample_rate_hz / blocks.size,
+        snapshot_worth=blocks.snapshot_worth,
+        bin_worth=blocks.bin_worth,
+    )
     for index, time_s in enumerate(plan.time_s.tolist()):
-        frame = _Frame(source, blocks, transform, channels, index * blocks.frame_samples, watch)
-        snapshots, csm = frame.spectra(workers, partial(_report, progress, index, len(plan.time_s)))
-        yield Spectra(
-            plan.frequency_hz,
-            plan.n_snapshots,
-            snapshots,
-            csm,
-            time_s,
-            source.sample_rate_hz / blocks.size,
-            blocks.snapshot_worth,
-            blocks.bin_worth,
-        )
+        frame = _Frame(source, transform, channels, index * blocks.frame_samples, phases, watch)
+        report = partial(_report, progress, index, len(plan.time_s))
+        yield frame.spectra(replace(blank, time_s=time_s), workers, report)
 
 
 def _report(progress: Callable[[float], None], index: int, n_frames: int, share: float) -> None:
@@ -107,11 +108,16 @@ def _report(progress: Callable[[float], None], index: int, n_frames: int, share:
 
 def _calibrate(spectra: Spectra, gains: Real, conjugate: bool) -> None:
     """In place: the arrays are new, and can be large."""
-    values = spectra.csm if spectra.snapshots is None else spectra.snapshots
-    if (gains != 1).any():
-        values *= np.outer(gains, gains) if spectra.snapshots is None else gains[:, None]
-    if conjugate:
-        np.conjugate(values, out=values)
+    products = np.outer(gains, gains)
+    for values, factors in (
+        (spectra.snapshots, gains[:, None]),
+        (spectra.stored_csm, products),
+        (spectra.phase_csm, np.sign(products)),
+    ):
+        if values is not None and (factors != 1).any():
+            values *= factors
+        if values is not None and conjugate:
+            np.conjugate(values, out=values)
 
 
 @contextmanager
@@ -129,16 +135,18 @@ def _threads(count: int) -> Iterator[_ForEach]:
 @dataclass(frozen=True, eq=False)
 class _Frame:
     source: Recording
-    blocks: Blocks
     transform: BlockTransform
     channels: Index
     start: int
+    phases: bool
     watch: Watch
 
-    def spectra(
-        self, workers: int, progress: Callable[[float], None]
-    ) -> tuple[Complex | None, Complex | None]:
-        """Either the snapshots (F, M, L), while they are the smaller, or the CSMs (F, M, M)."""
+    @property
+    def blocks(self) -> Blocks:
+        return self.transform.blocks
+
+    def spectra(self, blank: Spectra, workers: int, progress: Callable[[float], None]) -> Spectra:
+        """`blank` with the snapshots, while they are the smaller, or else with the CSMs."""
         n_blocks, n_channels = self.blocks.count, len(self.channels)
         is_long = n_blocks * self.blocks.size * n_channels >= _LONG_FRAME_VALUES
         with _threads(workers if is_long else 1) as for_each:
@@ -146,7 +154,7 @@ class _Frame:
                 parts = np.empty((len(self.transform.bins), 2, n_blocks, n_channels))
                 self._fill(parts, 0, for_each)
                 progress(1.0)
-                return _complex(parts[:, 0].mT, parts[:, 1].mT), None
+                return replace(blank, snapshots=_complex(parts[:, 0].mT, parts[:, 1].mT))
             packed = self._sum_products(np.float32, for_each, progress) if is_long else None
             if packed is None:
                 packed = self._sum_products(np.float64, for_each, progress)
@@ -155,12 +163,15 @@ class _Frame:
         csm = _complex(packed, packed)
         csm.real += packed.mT
         csm.imag -= packed.mT
-        return None, csm
+        return replace(blank, stored_csm=csm[0], phase_csm=csm[1] if self.phases else None)
 
     def _sum_products(
         self, precision: Precision, for_each: _ForEach, progress: Callable[[float], None]
     ) -> Real | None:
-        """The real plus the imaginary part of sum(X X^H); None if `precision` does not suffice."""
+        """The real plus the imaginary part of sum(X X^H); None if `precision` does not suffice.
+
+        (1, F, M, M), or (2, F, M, M) with the same for X / |X|.
+        """
         n_bins, n_channels, n_blocks = (
             len(self.transform.bins),
             len(self.channels),
@@ -170,7 +181,7 @@ class _Frame:
         most = min(max(most, n_channels // 4, 1), max(_SEGMENT_BLOCKS, 4 * self._piece_blocks))
         length = -(-n_blocks // -(-n_blocks // most))
         buffer = np.empty(n_bins * 2 * length * n_channels, precision)
-        packed = np.zeros((n_bins, n_channels, n_channels))
+        packed = np.zeros((1 + self.phases, n_bins, n_channels, n_channels))
         step = max(1, _PRODUCT_VALUES // (2 * length * n_channels))
         mean_square = np.zeros(n_channels)
         for first in range(0, n_blocks, length):
@@ -180,7 +191,7 @@ class _Frame:
             list(for_each(partial(_add_products, packed, parts, step), range(0, n_bins, step)))
             # Checked after the first segment too, so that little is wasted on a clean tone.
             judged = precision is np.float32 and (first == 0 or first + count == n_blocks)
-            if judged and not _single_suffices(packed, mean_square):
+            if judged and not _single_suffices(packed[0], mean_square):
                 return None
             progress((first + count) / n_blocks)
         if not np.isfinite(packed).all():
@@ -227,9 +238,13 @@ def _add_products(packed: Real, parts: Real, step: int, first_bin: int) -> None:
     mixed = np.empty_like(plain)
     stacked = (len(plain), -1, plain.shape[-1])
     with np.errstate(all="ignore"):
-        np.add(plain[:, 0], plain[:, 1], out=mixed[:, 0])
-        np.subtract(plain[:, 1], plain[:, 0], out=mixed[:, 1])
-        packed[bins] += mixed.reshape(stacked).mT @ plain.reshape(stacked)
+        for of_phases, total in enumerate(packed):
+            if of_phases:
+                modulus = np.sqrt(plain[:, :1] ** 2 + plain[:, 1:] ** 2)
+                plain = plain / np.where(modulus > 0, modulus, 1)
+            np.add(plain[:, 0], plain[:, 1], out=mixed[:, 0])
+            np.subtract(plain[:, 1], plain[:, 0], out=mixed[:, 1])
+            total[bins] += mixed.reshape(stacked).mT @ plain.reshape(stacked)
 
 
 def _single_suffices(packed: Real, mean_square: Real) -> bool:

@@ -4,7 +4,8 @@ import soundfile
 from numpy.testing import assert_allclose
 
 from sparsebeam_cli.errors import InputError
-from sparsebeam_cli.io.calibration import calibrator_factors, read_calibration
+from sparsebeam_cli.io.calibration import read_calibration
+from sparsebeam_cli.spectra.calibrator import calibrator_factors
 
 RATE_HZ = 16000
 FACTORS = np.array([10.0, 12.5, 7.25])

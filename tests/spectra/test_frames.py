@@ -63,6 +63,17 @@ def test_a_snapshot_is_rms_and_keeps_its_phase():
     assert_allclose(conjugated.snapshots.ravel(), truth.conj())
 
 
+def test_phase_csm_gives_every_block_the_same_weight():
+    samples = np.random.default_rng(3).standard_normal((64 * 40, 3)) * np.arange(2560)[:, None]
+    samples[:640, 1] = 0
+    settings = {"block_size": 64, "overlap": 0, "window": "rectangular"}
+    (spectra,) = spectra_of(samples, gains=[5, -2, 1], stream={"phases": True}, **settings)
+    phases = np.sign(np.fft.rfft(samples.reshape(40, 64, 3) * [1, -1, 1], axis=1))
+    phases = phases.transpose(1, 2, 0)[1:32]
+    assert_allclose(spectra.phase_csm, phases @ phases.conj().mT / 40, atol=1e-12)
+    assert_array_equal(spectra.csm, spectra_of(samples, gains=[5, -2, 1], **settings)[0].csm)
+
+
 def test_no_block_crosses_a_frame_and_each_sample_is_watched_once():
     samples = np.random.default_rng(0).standard_normal((9000, 2))
     seen, shares = [], []
