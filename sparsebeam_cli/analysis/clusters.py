@@ -1,12 +1,10 @@
 """Peaks and hills of a map on any grid, through its neighbour graph."""
 
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 
 from sparsebeam_cli.datatypes import Grid, Index, Real
-
-_SHALLOW = 0.3  # two hills are one where the pass between them is this share of the lower top
 
 
 def peaks(grid: Grid, power: Real, least: float, most: int) -> Index:
@@ -24,13 +22,16 @@ def peaks(grid: Grid, power: Real, least: float, most: int) -> Index:
     return cells[~np.tril(touching, -1).any(axis=1)]
 
 
-def hills(grid: Grid, power: Real, least: float) -> list[Index]:
-    """The cells above `least`, split at deep valleys only. Each hill starts with its top."""
+def hills(grid: Grid, power: Real, least: float, shallow: float = 0.3) -> list[Index]:
+    """The cells above `least`, split at deep valleys only. Each hill starts with its top.
+
+    Two hills are one where the pass between them reaches the share `shallow` of the lower top.
+    """
     cells = np.flatnonzero(power > least)
     cells = cells[np.argsort(-power[cells], kind="stable")]
     rank = np.full(grid.size, grid.size)
     rank[cells] = np.arange(len(cells))
-    first, second = rank[grid.edges.T]
+    first, second = rank[_touching(grid, cells)]
     lower = np.maximum(first, second)
     joined = lower < grid.size
     higher, lower = np.minimum(first, second)[joined], lower[joined]
@@ -44,10 +45,22 @@ def hills(grid: Grid, power: Real, least: float) -> list[Index]:
         ends = np.stack([top[higher[passes]], top[lower[passes]], lower[passes]], axis=1)
         for one, other, saddle in ends.tolist():
             one, other = sorted((_root(parent, one), _root(parent, other)))
-            if height[saddle] >= _SHALLOW * height[other]:
+            if height[saddle] >= shallow * height[other]:
                 parent[other] = one
         top = _roots(parent)[top]
     return split_by(top, cells)
+
+
+def _touching(grid: Grid, cells: Index) -> Index:
+    """(2, E) pairs that include all of these cells' neighbours, also the diagonal ones."""
+    if len(grid.axes) < 2:
+        return grid.edges.T
+    # Of each two opposite steps one is enough.
+    steps = np.array(list(product((-1, 0, 1), repeat=len(grid.axes)))[: 3 ** len(grid.axes) // 2])
+    indices = np.array(np.unravel_index(cells, grid.shape))[..., None] + steps.T[:, None]
+    modes = ["wrap" if grid.wraps else "clip", *["clip"] * (len(grid.axes) - 1)]
+    beside = np.ravel_multi_index(tuple(indices), grid.shape, mode=tuple(modes))  # type: ignore[call-overload]
+    return np.stack([np.repeat(cells, len(steps)), beside.ravel()])
 
 
 def components(linked: Real) -> list[Index]:

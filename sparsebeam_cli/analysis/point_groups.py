@@ -5,6 +5,8 @@ nodes: less than a beam apart, about equally strong and without a lopsided shape
 that are one source, unless the data shows the gaps between them.
 """
 
+from itertools import combinations
+
 import numpy as np
 
 from sparsebeam_cli.analysis.clusters import components
@@ -15,12 +17,13 @@ from sparsebeam_cli.datatypes import Index, Real, Source
 from sparsebeam_cli.physics.propagation import phasors
 
 # Distances are in radians of `signatures`.
-_WIDEST_GAP = 3.5
 _UNRESOLVED = 2.3
-CLOSE = 0.3  # two even points this near are rather one short or moving source
-_THIN = 0.15
+_CLOSE = 0.2  # two even points this near are rather one short or moving source
+_THIN = 0.15  # of a shape's length
+_HALVES = 2.2  # distance over summed standard deviations; sqrt(3) for exact halves
+_HOLLOW = 1.5  # kurtosis; 1.8 for an even line, and 1 for its two ends alone
 _EVEN = 10 ** (-8 / 10)  # the least ratio of two neighbours' powers
-_CORE = 0.35  # of the highest blurred power, down to which a source goes on
+_CORE = 0.5  # of the highest blurred power, down to which a source goes on
 _LOPSIDED = 0.6  # Mardia's skewness; 0 for any symmetric shape, 2 and more for a triangle
 _CROWD = 7
 _IN_PHASE = 0.8
@@ -46,39 +49,79 @@ def _groups(points: PointFit, powers: Real) -> list[Index]:
         return [np.array([0])]
     signature = signatures(points.paths, points.centre_hz)
     distance = separations(signature)
-    near = np.triu(distance < _WIDEST_GAP, 1)
+    near = np.triu(distance < _UNRESOLVED, 1)
     even = np.minimum.outer(powers, powers) > _EVEN * np.maximum.outer(powers, powers)
-    together = even & (distance < CLOSE)
+    together = even & (distance < _CLOSE)
     if np.count_nonzero(near & even) < 2:
         return components(together)
-    near[near] = _bridged(points, *np.nonzero(near), distance[near])
+    near[near] = _bridged(points, *np.nonzero(near))
     near |= near.T
     blurred = np.exp(-(distance**2)) @ powers
-    free, owner = np.ones(len(powers), bool), np.full(len(powers), -1)
+    bodies = _bodies(signature, powers, blurred, near, even, points.fit.parameters.shape[1])
+    inside = np.isin(np.arange(len(powers)), np.concatenate([[-1], *bodies]))
+    for body in bodies:
+        together[body[0], body] = True
+    for one, other in combinations(bodies, 2):
+        if near[one][:, other].any() and _overlap(signature, powers, one, other):
+            together[one[0], other[0]] = True
+    # A weak point at the rim of an extended source belongs to it.
+    for point in np.flatnonzero(~inside):
+        rim = near[point] & inside & (blurred > blurred[point])
+        together[point, np.where(rim, distance[point], np.inf).argmin()] |= rim.any()
+    return components(together)
+
+
+def _bodies(
+    signature: Real, powers: Real, blurred: Real, near: Index, even: Index, room: int
+) -> list[Index]:
+    """The loud parts of extended sources, found from the loudest point down."""
+    free, bodies = np.ones(len(powers), bool), []
     while free.any():
         top = int((blurred * free).argmax())
         allowed = free & (blurred >= _CORE * blurred[top])
-        core = next(g for g in components(near & even & np.outer(allowed, allowed)) if top in g)
-        free[core] = False
-        if len(core) >= _CROWD or (len(core) > 2 and _is_symmetric(signature[core], powers[core])):
-            owner[core] = top
-    # A weak point at the rim of an extended source belongs to it.
-    for point in np.flatnonzero(owner < 0):
-        rim = near[point] & (owner >= 0) & (powers > powers[point])
-        together[point, np.where(rim, distance[point], np.inf).argmin()] |= rim.any()
-    return components(together | ((owner[:, None] == owner) & (owner >= 0)))
+        core = next(g for g in components(near & np.outer(allowed, allowed)) if top in g)
+        with_rim = (near & even)[core].any(axis=0) & free
+        with_rim[core], free[core] = True, False
+        if with_rim.sum() >= _CROWD or _is_regular(signature[with_rim], powers[with_rim], room):
+            bodies.append(core)
+    return bodies
 
 
-def _is_symmetric(signature: Real, powers: Real) -> bool:
+def _overlap(signature: Real, powers: Real, one: Index, other: Index) -> bool:
+    """Whether two bodies are no further apart than the halves of one even body would be."""
+    means = [np.average(signature[body], 0, powers[body]) for body in (one, other)]
+    apart = means[0] - means[1]
+    widths = (
+        np.sqrt(np.average(((signature[body] - mean) @ apart) ** 2, 0, powers[body]))
+        for body, mean in zip((one, other), means, strict=True)
+    )
+    return bool(apart @ apart < _HALVES * sum(widths))
+
+
+def _is_regular(signature: Real, powers: Real, room: int) -> bool:
+    """Whether the points have the third and fourth moments of a line or a patch.
+
+    `room` counts the grid's dimensions.
+    """
+    if len(powers) < 3:
+        return False
     shares = powers / powers.sum()
     offsets = signature - shares @ signature
     products = offsets @ offsets.T
-    # Mahalanobis products, by a covariance that is at least _THIN wide in every direction.
-    products = np.linalg.solve(products * shares + _THIN**2 * np.eye(len(shares)), products)
-    return bool(shares @ products**3 @ shares < _LOPSIDED)
+    # Mahalanobis products, by a covariance that has some width in every direction.
+    width = _THIN**2 * (shares @ products.diagonal())
+    products = np.linalg.solve(products * shares + width * np.eye(len(shares)), products)
+    skewness, squares = shares @ products**3 @ shares, products.diagonal()
+    dimensions = shares @ squares
+    hollow = shares @ squares**2 < _HOLLOW * dimensions**2
+    if dimensions < 1.1 and room > 1:  # chance seldom puts four points in a row
+        return bool(len(shares) > 3 or (skewness < _LOPSIDED and not hollow))
+    if len(shares) > 4:
+        return bool(skewness < 2 * _LOPSIDED)
+    return bool(skewness < _LOPSIDED / 2 and (dimensions > 1.5 or not hollow))
 
 
-def _bridged(points: PointFit, first: Index, second: Index, distance: Real) -> Index:
+def _bridged(points: PointFit, first: Index, second: Index) -> Index:
     """For each pair: may the space between them radiate as they do, for all the data shows?"""
     fit, data, model = points.fit, points.data, points.problem.model
     ends = points_of(points.problem.grid, points.places)
@@ -102,4 +145,4 @@ def _bridged(points: PointFit, first: Index, second: Index, distance: Real) -> I
     cross = np.vecdot(strengths[:, first], strengths[:, second]).real.sum(axis=0)
     own = np.vecdot(strengths, strengths).real.sum(axis=0)
     in_phase = cross > _IN_PHASE * np.sqrt(own[first]) * np.sqrt(own[second])
-    return (in_phase & (distance < _UNRESOLVED)) | (expected < 3 * (found.clip(min=0) + doubt))
+    return in_phase | (expected < 3 * (found.clip(min=0) + doubt))

@@ -19,7 +19,6 @@ from sparsebeam_cli.analysis.offgrid import (
     signatures,
 )
 from sparsebeam_cli.analysis.point_fit import centre_frequency
-from sparsebeam_cli.analysis.point_groups import CLOSE
 from sparsebeam_cli.analysis.rows import extended_row, point_row
 from sparsebeam_cli.datatypes import Index, Real, Source
 from sparsebeam_cli.physics.noise import diffuse_coherence
@@ -28,10 +27,11 @@ from sparsebeam_cli.physics.radiation import blocks
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.covariance_fit import NOISE_TERMS, CovarianceFit, Field, refine
 
-_SPREAD_BINS, _LOUD_BINS = 40, 8
+_SPREAD_BINS, _LOUD_BINS = 128, 8
 _MOST_SOURCES = 8
 _TRIED_CELLS = 120
 _MAIN_LOBE = 1.5  # radians of `signatures`
+_CLOSE = 0.3  # two sources this near are rather one that is wide or moves
 # Gains of log-likelihood in a mean bin, in units of the misfit that is left for each degree of
 # freedom. Chance gives 0.5, an echo or a model's error about 1.5, a second talker about 10.
 _ECHO = 3.0
@@ -65,7 +65,7 @@ def room_rows(
     if _frees_elevation(problem):
         places[:, 1] = charts.origins[:, 1]
     rows = []
-    for group in components(separations(signatures(paths, centre_hz)) < CLOSE):
+    for group in components(separations(signatures(paths, centre_hz)) < _CLOSE):
         power, first = powers[group].sum(), group[0]
         if power > 0 and len(group) == 1:
             power_error = np.sqrt(scale * variances[first])

@@ -19,9 +19,11 @@ from sparsebeam_cli.problem import Problem
 
 _RANGE = 10 ** (-27 / 10)  # microphones and their positions are seldom known well enough for more
 _FAINTEST_CELL = _RANGE / 8
+_SHALLOW = 0.12  # along a line, a source that two cells share has a quarter of its power in each
 _MOST_POINTS = 32
 _BROAD = 0.45  # rms radius, in radians of `signatures`: a strip about as long as the beam is wide
-_BROAD_CELLS = 4.5
+_BROAD_CELLS, _LONG_CELLS = 4.5, 7
+_COVERED = 1.3
 _SAME_SEED = 0.15
 
 
@@ -29,7 +31,7 @@ def sparse_sources(
     problem: Problem, estimates: Sequence[Estimate], weights: Real, power: Real
 ) -> list[Source]:
     loudness = weights * problem.spectra.channel_power.sum(axis=1)
-    groups = hills(problem.grid, power, _FAINTEST_CELL * power.max())
+    groups = hills(problem.grid, power, _FAINTEST_CELL * power.max(), _SHALLOW)
     masses = np.array([power[cells].sum() for cells in groups])
     count = min(np.count_nonzero(masses > _RANGE / 2 * masses.max()), 4 * _MOST_POINTS)
     groups = [groups[index] for index in np.argsort(-masses)[:count]]
@@ -71,12 +73,18 @@ def _blocks_and_points(
 
 
 def _is_broad(problem: Problem, power: Real, cells: Index, centre_hz: float) -> bool:
+    """Whether a hill is wider than the beam, and than one or two points between cells make it."""
     if len(cells) < _BROAD_CELLS:
         return False
-    cells = cells[power[cells] > power[cells[0]] / 10]
+    cells = cells[power[cells] > _SHALLOW * power[cells[0]]]
     shares = power[cells] / power[cells].sum()
-    if shares @ shares > 1 / _BROAD_CELLS:
+    count, axes = 1 / (shares @ shares), len(problem.grid.axes)
+    if count < _BROAD_CELLS:
         return False
+    if count < axes * _BROAD_CELLS:
+        length = np.ptp(np.unravel_index(cells, problem.grid.shape), axis=1).max() + 1
+        if length < _LONG_CELLS:
+            return False
     signature = signatures(cell_paths(problem.model, cells), centre_hz)
     offsets = signature - shares @ signature
     return bool(shares @ np.vecdot(offsets, offsets) > _BROAD**2)
@@ -86,11 +94,11 @@ def _cover(problem: Problem, cells: Index, power: Real, centre_hz: float) -> Ind
     """A few of the cells, the strongest first, whose beams together take in all of them."""
     cells = cells[np.argsort(-power[cells], kind="stable")]
     signature = signatures(cell_paths(problem.model, cells), centre_hz)
-    chosen = []
+    chosen: list[int] = []
     while len(cells) and len(chosen) < _MOST_POINTS:
         chosen.append(cells[0])
         offsets = signature - signature[0]
-        far = np.vecdot(offsets, offsets) > 1
+        far = np.vecdot(offsets, offsets) > _COVERED**2
         cells, signature = cells[far], signature[far]
     return np.array(chosen)
 
@@ -98,15 +106,20 @@ def _cover(problem: Problem, cells: Index, power: Real, centre_hz: float) -> Ind
 def _seeds(
     problem: Problem, power: Real, spots: list[Index], centre_hz: float
 ) -> tuple[Charts, Real]:
-    """The centroids of the strongest spots, after joining those that nearly coincide."""
-    grid = problem.grid
-    tops = np.array([cells[0] for cells in spots])
-    near = separations(signatures(cell_paths(problem.model, tops), centre_hz)) < _SAME_SEED
-    leaders = np.flatnonzero(~np.tril(near, -1).any(axis=1))
-    leaders = leaders[: most_points(problem)]
-    centres = [moments(grid, places_of(grid, spots[k]), power[spots[k]])[0] for k in leaders]
-    charts = Charts.around(grid, tops[leaders])
-    return charts, charts.offsets_to(np.array(centres))
+    """The centroids of the strongest spots; a spot that is longer than the beam gives several."""
+    grid, tops, centres = problem.grid, [], []
+    for cells in spots:
+        cells = cells[power[cells] > _SHALLOW * power[cells[0]]]
+        leaders = _cover(problem, cells, power, centre_hz) if len(cells) > 2 else cells[:1]
+        places = places_of(grid, cells if len(leaders) == 1 else leaders)
+        centres += [moments(grid, places, power[cells])[0]] if len(leaders) == 1 else list(places)
+        tops += list(leaders)
+    near = (
+        separations(signatures(cell_paths(problem.model, np.array(tops)), centre_hz)) < _SAME_SEED
+    )
+    kept = np.flatnonzero(~np.tril(near, -1).any(axis=1))[: most_points(problem)]
+    charts = Charts.around(grid, np.array(tops)[kept])
+    return charts, charts.offsets_to(np.array(centres)[kept])
 
 
 def _noise(

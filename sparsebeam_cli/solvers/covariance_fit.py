@@ -14,7 +14,7 @@ from sparsebeam_cli.datatypes import Complex, Real
 from sparsebeam_cli.solvers.subspace_fit import Steer
 
 NOISE_TERMS = 2  # white and diffuse, ahead of the sources in `levels`
-_LEAST_WHITE = 1e-3  # of the mean channel power: no microphone is matched better than that
+_LEAST_WHITE = 3e-3  # of the mean channel power: no microphone is matched better than that
 _MOST_STEPS = 12
 _SETTLED = 0.05  # gain of a step in a mean bin, in units of the dispersion
 
