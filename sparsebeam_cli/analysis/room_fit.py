@@ -52,18 +52,14 @@ def room_rows(
 ) -> tuple[list[Source], Paths]:
     """The rows, and the paths from them. Sources are sought within a beam of the map's `tops`."""
     grid, centre_hz = problem.grid, centre_frequency(problem, loudness)
-    sounding = np.flatnonzero(loudness)
-    spread = sounding[np.linspace(0, len(sounding) - 1, _SPREAD_BINS).round().astype(int)]
-    bins = np.array(sorted({*spread.tolist(), *loudest_bins(loudness, _LOUD_BINS).tolist()}))
+    bins = _fitted_bins(loudness)
     fit, charts = _grow(problem, bins, loudness, _candidates(problem, tops, centre_hz))
-    powers, variances = _powers(problem, weights, sounding, bins, fit, charts)
+    powers, variances = _powers(problem, weights, np.flatnonzero(loudness), bins, fit, charts)
     scale = fit.dispersion / problem.spectra.bin_worth
     information = fit.scoring.information
     errors = charts.errors(np.linalg.inv(information / scale + 1e-9 * np.eye(len(information))))
-    places = charts.places(fit.parameters)
-    paths = paths_from(problem.model, points_of(grid, places))
-    if _frees_elevation(problem):
-        places[:, 1] = charts.origins[:, 1]
+    paths = paths_from(problem.model, points_of(grid, charts.places(fit.parameters)))
+    places = _on_the_grid(problem, charts, fit.parameters)
     rows = []
     for group in components(separations(signatures(paths, centre_hz)) < _CLOSE):
         power, first = powers[group].sum(), group[0]
@@ -73,6 +69,27 @@ def room_rows(
         elif power > 0:
             rows.append(extended_row(grid, places[group], powers[group], power))
     return rows, paths
+
+
+def room_sources(problem: Problem, loudness: Real, tops: Index) -> tuple[Real, Real]:
+    """The same sources as (K, 3) `Grid.points`, and the share of a mean bin's power of each."""
+    candidates = _candidates(problem, tops, centre_frequency(problem, loudness))
+    fit, charts = _grow(problem, _fitted_bins(loudness), loudness, candidates)
+    places = _on_the_grid(problem, charts, fit.parameters)
+    return points_of(problem.grid, places), fit.levels[:, NOISE_TERMS:].mean(axis=0)
+
+
+def _fitted_bins(loudness: Real) -> Index:
+    sounding = np.flatnonzero(loudness)
+    spread = sounding[np.linspace(0, len(sounding) - 1, _SPREAD_BINS).round().astype(int)]
+    return np.array(sorted({*spread.tolist(), *loudest_bins(loudness, _LOUD_BINS).tolist()}))
+
+
+def _on_the_grid(problem: Problem, charts: Charts, offsets: Real) -> Real:
+    places = charts.places(offsets)
+    if _frees_elevation(problem):
+        places[:, 1] = charts.origins[:, 1]
+    return places
 
 
 def _candidates(problem: Problem, tops: Index, centre_hz: float) -> Index:
