@@ -19,13 +19,13 @@ from sparsebeam_cli.physics.propagation import phasors
 # Distances are in radians of `signatures`.
 _UNRESOLVED = 2.3
 _CLOSE = 0.2  # two even points this near are rather one short or moving source
-_THIN = 0.15  # of a shape's length
+_STRAIGHT, _ROUND = 0.1, 0.5  # a shape's width over its length
 _HALVES = 2.2  # distance over summed standard deviations; sqrt(3) for exact halves
 _HOLLOW = 1.5  # kurtosis; 1.8 for an even line, and 1 for its two ends alone
 _EVEN = 10 ** (-8 / 10)  # the least ratio of two neighbours' powers
 _CORE = 0.5  # of the highest blurred power, down to which a source goes on
 _LOPSIDED = 0.6  # Mardia's skewness; 0 for any symmetric shape, 2 and more for a triangle
-_CROWD = 7
+_CROWD = 8
 _IN_PHASE = 0.8
 
 
@@ -107,18 +107,16 @@ def _is_regular(signature: Real, powers: Real, room: int) -> bool:
         return False
     shares = powers / powers.sum()
     offsets = signature - shares @ signature
-    products = offsets @ offsets.T
-    # Mahalanobis products, by a covariance that has some width in every direction.
-    width = _THIN**2 * (shares @ products.diagonal())
-    products = np.linalg.solve(products * shares + width * np.eye(len(shares)), products)
-    skewness, squares = shares @ products**3 @ shares, products.diagonal()
-    dimensions = shares @ squares
-    hollow = shares @ squares**2 < _HOLLOW * dimensions**2
-    if dimensions < 1.1 and room > 1:  # chance seldom puts four points in a row
-        return bool(len(shares) > 3 or (skewness < _LOPSIDED and not hollow))
-    if len(shares) > 4:
-        return bool(skewness < 2 * _LOPSIDED)
-    return bool(skewness < _LOPSIDED / 2 and (dimensions > 1.5 or not hollow))
+    axes, spreads, _ = np.linalg.svd(offsets * np.sqrt(shares)[:, None], full_matrices=False)
+    is_line = spreads[1] < _STRAIGHT * spreads[0] or room == 1
+    standard = axes[:, : 1 if is_line else 2] / np.sqrt(shares)[:, None]
+    skewness = shares @ (standard @ standard.T) ** 3 @ shares
+    if not is_line:
+        is_round = spreads[1] > _ROUND * spreads[0]
+        return bool(skewness < _LOPSIDED * (2 if is_round and len(shares) > 4 else 0.5))
+    if room > 1 and len(shares) > 3:  # chance seldom puts four points in a row
+        return True
+    return bool(skewness < _LOPSIDED and shares @ standard[:, 0] ** 4 > _HOLLOW)
 
 
 def _bridged(points: PointFit, first: Index, second: Index) -> Index:
