@@ -89,6 +89,7 @@ def acoulars(folder, inputs, band_numbers):
     (folder / "acoular.json").write_text(json.dumps(settings))
     # Acoular spreads its numba loops over the cores only if the BLAS has one thread.
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    environment["PYTHONWARNINGS"] = "ignore"  # about the files that it leaves open
     script = Path(__file__).with_name("acoular_bands.py")
     return *run(script, folder / "acoular.json", environment=environment), np.load(
         settings["output"]

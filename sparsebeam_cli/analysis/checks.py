@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparsebeam_cli.analysis.checks_fit import check_fit, some_cells
+from sparsebeam_cli.analysis.checks_fit import check_fit, sampled
 from sparsebeam_cli.datatypes import Grid, Real
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.physics.medium import Medium
@@ -78,7 +78,7 @@ def _points_on_the_array(model: Propagation) -> list[str]:
 
 
 def _aliasing(model: Propagation, frequency_hz: Real) -> list[str]:
-    delay_s = model.at(model.points[some_cells(model)]).paths.delay_s
+    delay_s = sampled(model).paths.delay_s
     delay_s = delay_s - delay_s[0]
     tried_hz = frequency_hz[np.unique(np.linspace(0, len(frequency_hz) - 1, 4).round().astype(int))]
     aliased_hz = [value for value in tried_hz[::-1] if _has_grating_lobe(delay_s, value)]

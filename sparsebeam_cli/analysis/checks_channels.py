@@ -41,10 +41,12 @@ class ChannelCheck:
     alive: np.ndarray  # a mask over `channels`
     findings: list[str]
     flat_topped: np.ndarray  # a mask over `channels`
+    _peak: Real = field(init=False)
     _at_full_scale: Index = field(init=False)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def __post_init__(self) -> None:
+        self._peak = np.zeros(self.source.n_channels)
         self._at_full_scale = np.zeros(self.source.n_channels, int)
 
     def watch(self, samples: Real) -> None:
@@ -52,14 +54,21 @@ class ChannelCheck:
         source = self.source
         if not isinstance(source, Recording) or source.full_scale is None:
             return
-        if not max(samples.max(), -samples.min()) < 0.999 * source.full_scale:
-            counts = source.clips_at(abs(samples)).sum(axis=0)
-            with self._lock:
-                self._at_full_scale += counts
+        if max(samples.max(), -samples.min()) < 0.999 * source.full_scale:
+            return
+        magnitude = abs(samples)
+        peak = magnitude.max(axis=0)
+        counts = source.clips_at(magnitude).sum(axis=0) if source.clips_at(peak).any() else 0
+        with self._lock:
+            np.maximum(self._peak, peak, out=self._peak)
+            self._at_full_scale += counts
 
     def warnings(self) -> list[str]:
         """Complete once the stream has ended."""
-        at_full_scale = self._at_full_scale[self.channels] >= _LEAST_CLIPPED_SAMPLES
+        often = self._at_full_scale >= _LEAST_CLIPPED_SAMPLES
+        if isinstance(self.source, Recording):
+            often &= self.source.clips_at(self._peak)  # floating point merely passes through 1
+        at_full_scale = often[self.channels]
         clipped = self.channels[(at_full_scale | self.flat_topped) & self.alive]
         if len(clipped) == 0:
             return self.findings

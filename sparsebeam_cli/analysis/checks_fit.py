@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Complex, Index, Real, Spectra
+from sparsebeam_cli.datatypes import Complex, Real, Spectra
 from sparsebeam_cli.physics.propagation import Propagation
 from sparsebeam_cli.problem import Problem
 
@@ -38,21 +38,21 @@ def check_fit(problem: Problem, may_be_conjugated: bool = True) -> list[str]:
     if not fields:
         return []
     may_be_conjugated &= not model.plane_waves
-    cells = some_cells(model)
-    if len(cells) < len(model.points):
-        sampled = model.at(model.points[cells])
-        if not _verdict(_misfits(sampled, fields), may_be_conjugated):
-            return []
-    return _verdict(_misfits(model, fields), may_be_conjugated)
+    sample = sampled(model)
+    verdict = _verdict(_misfits(sample, fields), may_be_conjugated)
+    if verdict and sample is not model:
+        return _verdict(_misfits(model, fields), may_be_conjugated)
+    return verdict
 
 
-def some_cells(model: Propagation) -> Index:
-    """A fixed sample of the grid that bounds the cost of a check."""
+def sampled(model: Propagation) -> Propagation:
+    """The model on a fixed sample of a large grid, which bounds the cost of a check."""
     size, most = len(model.points), max(_SAMPLED_ENTRIES // len(model.mics_m), 500)
     if size <= most:
-        return np.arange(size)
+        return model
     # Golden-ratio steps, which no row length of a regular grid falls in with.
-    return np.unique((np.arange(most) * (np.sqrt(5) - 1) / 2 % 1 * size).astype(int))
+    cells = np.unique((np.arange(most) * (np.sqrt(5) - 1) / 2 % 1 * size).astype(int))
+    return model.at(model.points[cells])
 
 
 def _verdict(misfits: _Misfits, may_be_conjugated: bool) -> list[str]:

@@ -110,6 +110,8 @@ def _damage(stored: SampleBytes, frame_bytes: int, name: str) -> str | None:
             f"The header of {name} contradicts itself, with frames of both {stored.frame_bytes} "
             f"and {frame_bytes} bytes; export the file again."
         )
+    if (stored.declared or 0) < 0:
+        raise InputError(f"{name} has a broken header, as W64 from a pipe has; send WAV instead.")
     if stored.declared is None or stored.declared == stored.present:
         return None
     return _CUT if stored.declared > stored.present else _HIDES

@@ -9,9 +9,8 @@ import struct
 from dataclasses import dataclass
 from typing import BinaryIO, NamedTuple
 
-# What writers put where they cannot yet know the length. sox rounds its own down to whole frames.
-_PLACEHOLDERS = (0x7FFFFFFF, 0x80000000, 0xFFFFFFFF)
-_SOX_PLACEHOLDERS = (0x7FFFF000, 0x7F000000)
+# What writers put where they cannot yet know the length, or that rounded to whole frames.
+_PLACEHOLDERS = (0x7F000000, 0x7FFFF000, 0x80000000, 0xFFFFFFFF)
 _HUGE = 2**62
 _MOST_CHUNKS = 1000
 _CHUNK_NAME = re.compile(rb"[A-Za-z_][\w ]{3}")
@@ -51,7 +50,7 @@ def locate_samples(file: BinaryIO, frame_bytes: int) -> SampleBytes | None:
     file.seek(0)
     magic, offset, size = struct.unpack(">4sII", file.read(12).ljust(12))
     if magic == b".snd":
-        declared = None if size in _PLACEHOLDERS else size
+        declared = None if _is_placeholder(size, frame_bytes) else size
         return SampleBytes(offset, file_bytes - offset, declared, byte_order=">")
     container = _CONTAINERS.get(magic)
     if container is None:
@@ -64,20 +63,19 @@ def locate_samples(file: BinaryIO, frame_bytes: int) -> SampleBytes | None:
         size = _field(file, chunks[b"ds64"][0] + 8, "<Q") or _HUGE
     offset, size = offset + container.samples_offset, size - container.samples_offset
     present = max(0, file_bytes - offset)
-    if size <= present and _only_metadata_follows(file, container, offset + size, frame_bytes):
+    if 0 < size <= present and _only_metadata_follows(file, container, offset + size, frame_bytes):
         present = size
-    unknown = (
-        size >= _HUGE
-        or size + container.samples_offset in _PLACEHOLDERS
-        or any(0 <= guess - size < frame_bytes for guess in _SOX_PLACEHOLDERS)
-        or (size < 0 or (size == 0 and magic == b"FORM"))
-    )
+    unknown = _is_placeholder(size, frame_bytes) or (size <= 0 and magic == b"FORM")
     declared = None if unknown else size
     if b"fmt " not in chunks:
         return SampleBytes(offset, present, declared)
     order = container.chunk_header[0]
     stated_frame_bytes = _field(file, chunks[b"fmt "][0] + 12, order + "H")
     return SampleBytes(offset, present, declared, stated_frame_bytes, order)
+
+
+def _is_placeholder(size: int, frame_bytes: int) -> bool:
+    return size >= _HUGE or any(abs(size - guess) <= frame_bytes + 8 for guess in _PLACEHOLDERS)
 
 
 def _chunks(file: BinaryIO, container: _Container, position: int) -> dict[bytes, tuple[int, int]]:

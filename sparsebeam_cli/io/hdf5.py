@@ -33,6 +33,17 @@ def open_hdf5(path: Path) -> Iterator[h5py.File]:
         yield file
 
 
+@contextmanager
+def refusing_damage(name: str) -> Iterator[None]:
+    """h5py reports a broken structure as any of these errors, wherever it comes upon it."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"The HDF5 file {name} is damaged ({error}); get a whole copy.") from None
+
+
 def find(group: h5py.Group, path: str) -> Any:
     """The group or dataset at `path`, or None. Case and stray blanks in names do not matter."""
     node = group.file if path.startswith("/") else group

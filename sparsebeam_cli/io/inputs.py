@@ -61,7 +61,9 @@ def open_input(
         elif not isinstance(source, Path):
             found = joined_recording([audio_recording(path, str(path)) for path in source])
         elif _is_hdf5(source, name := name or str(source)):
-            found = _hdf5_input(stack.enter_context(hdf5.open_hdf5(source)), name, dataset, *layout)
+            file = stack.enter_context(hdf5.open_hdf5(source))
+            with hdf5.refusing_damage(name):
+                found = _hdf5_input(file, name, dataset, *layout)
         else:
             found = audio_recording(source, name)
         fix = "check input.channel_axis, or store only the channels of the array"

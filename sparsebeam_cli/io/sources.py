@@ -55,7 +55,7 @@ class Recording:
         """Whether samples of that size are at full scale. Floating point can go beyond it."""
         if self.full_scale is None:
             return np.zeros(np.shape(magnitude), bool)
-        return (magnitude >= 0.9999 * self.full_scale) & (magnitude <= 1.0001 * self.full_scale)
+        return abs(magnitude / self.full_scale - 1) < 2**-14
 
     def excerpt(self, start_s: float, duration_s: float | None) -> Self:
         """The part that the user asked for, which must really be there."""

@@ -15,6 +15,7 @@ from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.files import read_text
 
 _SAMPLE_LINES = 2000  # from which the layout is told
+_SAMPLE_CHARACTERS = 50_000
 _HEADER_LINES = 20
 _COMMENT = re.compile(r"""\s*"?(#(?!\d+\s*[,;\t]|[A-Z/0]{3,}[!?]|N/A)+|%+|//|!)""")
 _TRAILING_COMMENT = re.compile(r"(?<=\d)\s+(#|%|//)(?![A-Z/0]{3,})[^\"]*$")
@@ -126,7 +127,8 @@ def parse_table(text: str, path: Path, one_column_likely: bool) -> Table:
         for at, line in lines.items()
         if not _COMMENT.match(line)
     }
-    separator = _separator(list(content.values())[:_SAMPLE_LINES], path, one_column_likely)
+    n_sampled = max(_HEADER_LINES, _SAMPLE_CHARACTERS * len(lines) // (len(text) + 1))
+    separator = _separator(list(content.values())[:n_sampled], path, one_column_likely)
     body = _body([Row(at, _split(line, separator)) for at, line in content.items()], path)
     width = max(len(row.cells) for row in body)
     if width * len(body) > 2 * len(text):

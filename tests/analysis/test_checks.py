@@ -1,6 +1,7 @@
 import h5py
 import numpy as np
 import pytest
+import soundfile
 
 from sparsebeam_cli.analysis.checks import check_fit, check_geometry, check_model
 from sparsebeam_cli.analysis.checks_channels import check_channels
@@ -89,6 +90,11 @@ def test_a_clean_quantised_tone_is_not_clipped(period, peak):
 def test_clipping_is_found_at_any_level(noise):
     noise[:, 1] = noise[:, 1].clip(-2, 2)
     assert "Channel 1 is clipped" in channel_findings(noise)[1][0]
+
+
+def test_floating_point_audio_may_exceed_full_scale(tmp_path, noise):
+    soundfile.write(tmp_path / "pascals.wav", noise, 8000, "FLOAT")
+    assert channel_findings(tmp_path / "pascals.wav") == ([], [])
 
 
 def test_millimetres_are_told_from_large_arrays():

@@ -75,7 +75,7 @@ def test_metadata_after_the_samples_is_not_taken_for_samples(tmp_path):
     assert_array_equal(samples_of(path), SAMPLES)
 
 
-@pytest.mark.parametrize("size", [0xFFFFFFFF, 0x7FFFF000, 0x7FFFF000 // 6 * 6])
+@pytest.mark.parametrize("size", [0xFFFFFFFF, 0x7FFFF000, 0x7FFFF000 // 6 * 6, 0xFFFFFFFC])
 def test_a_placeholder_length_is_read_to_the_end_even_past_4_gib(tmp_path, size):
     path = written(tmp_path / "piped.wav", subtype="PCM_16")
     declare(path, size)

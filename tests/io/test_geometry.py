@@ -155,13 +155,14 @@ def test_lists_and_matrices(saved):
     assert read_numbers(saved("1,-1,0\n0,1,-1")) == [[1, -1, 0], [0, 1, -1]]
 
 
-@pytest.mark.parametrize("suffix", ["stl", "obj", "ply", "vtu", "off"])
+@pytest.mark.parametrize("suffix", ["stl", "obj", "ply", "off", "vtk", "vtu", "msh", "inp", "bdf"])
 def test_a_mesh_has_each_corner_once(tmp_path, suffix):
     corners_m = np.array([[0, 0, 1], [1, 0, 1], [1, 1, 1], [0, 1, 1.0]])
     faces = [[0, 1, 2], [0, 2, 3]]
     path = tmp_path / f"plate.{suffix}"
     apart = np.arange(6, dtype=np.int32).reshape(2, 3)
-    meshio.write_points_cells(path, corners_m[faces].reshape(6, 3), [("triangle", apart)])
+    mesh = meshio.Mesh(corners_m[faces].reshape(6, 3), [("triangle", apart)])
+    mesh.write(path, "gmsh22" if suffix == "msh" else None)
     points_m, read_faces = read_points(path)
     assert_allclose(points_m, corners_m)
     assert read_faces == faces
