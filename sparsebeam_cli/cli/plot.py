@@ -28,6 +28,19 @@ def _finite(_: click.Context, option: click.Parameter, value: float | None) -> f
     return value
 
 
+def presentation_options(command: Any) -> Any:
+    """Shared with `report`."""
+    photo = click.option("--photo", type=options.PATH, help="A picture to lie under the map.")
+    extent = click.option(
+        "--photo-extent",
+        type=(float, float, float, float),
+        metavar="LEFT RIGHT BOTTOM TOP",
+        help="The grid's coordinates at the photo's edges; LEFT may be the larger.",
+    )
+    title = click.option("--title", help="The heading.  [default: the recording's name]")
+    return photo(extent(title(command)))
+
+
 @click.command()
 @click.argument("result", type=options.PATH)
 @options.output_option("A .png, .svg or .pdf file.  [default: RESULT.png]")
@@ -70,14 +83,7 @@ def _finite(_: click.Context, option: click.Parameter, value: float | None) -> f
     "--normalise", is_flag=True, help="Against frequency or time: scale each column to its peak."
 )
 @click.option("--no-marks", is_flag=True, help="Leave the sources and regions off the maps.")
-@click.option("--photo", type=options.PATH, help="A picture to lie under the map.")
-@click.option(
-    "--photo-extent",
-    type=(float, float, float, float),
-    metavar="LEFT RIGHT BOTTOM TOP",
-    help="The grid's coordinates at the photo's edges; LEFT may be the larger.",
-)
-@click.option("--title", help="[default: the recording's name]")
+@presentation_options
 @options.force_option
 def plot(
     result: Path,
@@ -101,13 +107,10 @@ def plot(
     from sparsebeam_cli.views.photo import read_photo
     from sparsebeam_cli.views.sheet import check_figure_path, house_style, save_figure
 
-    if (photo is None) != (photo_extent is None):
-        raise InputError("Give --photo together with --photo-extent LEFT RIGHT BOTTOM TOP.")
     path = output or result.parent / f"{result.stem}.png"
     inputs = [result, photo] if photo else [result]
     check_figure_path(path, inputs, force)
-    backdrop = read_photo(photo, photo_extent) if photo and photo_extent else None
-    choices = Choices(range_db, top_db, normalise, not no_marks, backdrop)
+    choices = Choices(range_db, top_db, normalise, not no_marks, read_photo(photo, photo_extent))
     if result.is_file() and file_kind(result) == "path":
         import h5py
 
@@ -119,7 +122,7 @@ def plot(
             figure = draw_path(file)
     else:
         with open_result(result) as file:
-            stored = read_result(file)
+            stored = read_result(file, on_disk=True)
             figure = draw_result(
                 stored, kinds, time_s=time_s, band_hz=band_hz, title=title, choices=choices
             )

@@ -3,7 +3,6 @@
 import textwrap
 from collections.abc import Callable, Sequence
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from sparsebeam_cli.errors import InputError
@@ -12,11 +11,9 @@ from sparsebeam_cli.views import wording
 from sparsebeam_cli.views.choices import Choices
 from sparsebeam_cli.views.holography import add_holography, has_holography
 from sparsebeam_cli.views.map_panels import MOST_PANELS, add_bands, add_map
-from sparsebeam_cli.views.photo import Photo
 from sparsebeam_cli.views.selection import Selection, Span, select
 from sparsebeam_cli.views.series import add_regions, add_series
 from sparsebeam_cli.views.sheet import MUTED, Sheet, house_style
-from sparsebeam_cli.views.space import Space
 from sparsebeam_cli.views.sweeps import add_frequency, add_time
 from sparsebeam_cli.views.tables import printable
 
@@ -48,7 +45,7 @@ def draw_result(
     kinds = list(dict.fromkeys(kinds)) or _suitable_kinds(chosen)
     _check_kinds(chosen, kinds)
     if choices.photo:
-        _check_photo(choices.photo, chosen.space, kinds)
+        choices.photo.check_fits(chosen.space)
     with house_style():
         sheet = Sheet()
         sheet.line(
@@ -91,18 +88,6 @@ def _check_kinds(chosen: Selection, kinds: Sequence[str]) -> None:
             raise InputError(f"The result has {lack} and localize again.")
         if kind in ("bands", "frequency", "time") and not chosen.space.names:
             raise InputError("The grid is one point; --kind map draws its spectrum and history.")
-
-
-def _check_photo(photo: Photo, space: Space, kinds: Sequence[str]) -> None:
-    if len(space.names) != 2 or not {"map", "bands"} & set(kinds):
-        raise InputError("A photo lies under the map of a grid with two axes only; leave it out.")
-    for name, ends in zip(space.names, np.reshape(photo.extent, (2, 2)), strict=True):
-        low, high = space.span(name)
-        if ends.max() <= low or ends.min() >= high:
-            raise InputError(
-                f"The photo lies beside the grid ({name} {low:g} to {high:g}); "
-                "give its extent as LEFT RIGHT BOTTOM TOP in the grid's units."
-            )
 
 
 def _add_point(sheet: Sheet, chosen: Selection, choices: Choices) -> None:

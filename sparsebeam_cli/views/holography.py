@@ -11,7 +11,7 @@ from sparsebeam_cli.views.map_panels import add_views, where
 from sparsebeam_cli.views.maps import LevelMap
 from sparsebeam_cli.views.selection import Selection
 from sparsebeam_cli.views.series import add_series
-from sparsebeam_cli.views.sheet import INK, WIDTH_IN, Sheet
+from sparsebeam_cli.views.sheet import INK, WIDTH_IN, Sheet, Style
 from sparsebeam_cli.views.space import LENGTHS, Space, group_starts, regular_space
 
 _ARROWS_PER_SIDE = 18
@@ -31,7 +31,7 @@ def add_holography(sheet: Sheet, chosen: Selection, choices: Choices) -> None:
         level_db = scale.level_db(values).reshape(space.shape)
         levels = LevelMap(space, level_db, wording.level_label(scale.label))
         sheet.heading(title, wording.joined(*over, where(space)))
-        return add_views(sheet, levels, levels.limits_db(choices.range_db), WIDTH_IN)
+        return add_views(sheet, levels, levels.limits_db(choices.range_db), (WIDTH_IN, 3.2))
 
     def space_along(quantity: str, section: dict[str, object]) -> Space:
         axes = {dim.partition("_")[2]: stored[dim].values[()] for dim in stored[quantity].dims}
@@ -62,11 +62,11 @@ def add_holography(sheet: Sheet, chosen: Selection, choices: Choices) -> None:
 
 def _draw_arrows(axes: Axes, field: Space, directions: list[Real]) -> None:
     """The part of the intensity's direction that lies in the plane."""
-    centres = [field.axis(name) for name in field.names]
+    centres = [field.axes[name] for name in field.names]
     step = max(map(np.ptp, centres)) / _ARROWS_PER_SIDE
-    across, upward = (group_starts(len(each), np.ptp(each) / step + 1) for each in centres)
+    across, upward = (group_starts(len(each), float(np.ptp(each) / step) + 1) for each in centres)
     right, up = (each.reshape(field.shape)[np.ix_(across, upward)].T for each in directions)
-    style = {
+    style: Style = {
         "color": "white",
         "edgecolor": INK,
         "linewidth": 0.3,

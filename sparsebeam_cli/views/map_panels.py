@@ -24,26 +24,26 @@ def add_map(sheet: Sheet, chosen: Selection, choices: Choices) -> None:
     result, levels = chosen.result, level_map(chosen, choices.marked)
     detail = wording.joined(wording.time_text(result, chosen.frames), where(chosen.space))
     sheet.heading(wording.band_text(result, chosen.bands), detail)
-    listed = levels.sources is not None and not levels.pooled and len(levels.sources) > 0
-    is_alone = len(chosen.space.views) == 1
-    width_in = WIDTH_IN - 3.1 if listed and is_alone else WIDTH_IN
+    listed = choices.marked and chosen.is_one_map and len(chosen.sources) > 0
+    beside = listed and len(chosen.space.views) == 1
     limits_db = levels.limits_db(choices.range_db, choices.top_db)
-    row = add_views(sheet, levels, limits_db, width_in, choices.photo)
-    if listed and is_alone:
-        place = row[0].get_position(original=True)
-        left_in = place.x1 + (
-            1.0 if len(chosen.space.names) == 2 else 0.35 + 0.3 * levels.space.is_circle
-        )
-        _list_sources(sheet, chosen.sources, chosen.space, left_in, place.y1)
-    add_key(sheet, chosen, choices, levels.pooled)
+    room = (WIDTH_IN - 3.1 * beside, 4.6)
+    (axes, *_) = add_views(sheet, levels, limits_db, room, choices.photo)
+    if beside:
+        place = axes.get_position(original=True)
+        gap_in = 1.0 if len(chosen.space.names) == 2 else 0.65
+        _list_sources(sheet, chosen.sources, chosen.space, place.x1 + gap_in, place.y1)
+    add_key(sheet, chosen, choices, _source_label(chosen))
+    if listed and not beside:
+        _list_sources(sheet, chosen.sources, chosen.space, 0, sheet.top_in - 0.05)
 
 
 def add_views(
-    sheet: Sheet, levels: LevelMap, limits_db: Limits, width_in: float, photo: Photo | None = None
+    sheet: Sheet, levels: LevelMap, limits_db: Limits, room: Size, photo: Photo | None = None
 ) -> list[Axes]:
     """One map, or a volume's three projections on one scale of length."""
     views = levels.space.views
-    sizes = _sizes(levels.space, views, (width_in - _GAP_IN * (len(views) - 1), 4.6), photo)
+    sizes = _sizes(levels.space, views, (room[0] - _GAP_IN * (len(views) - 1), room[1]), photo)
     row = sheet.row(sizes, _GAP_IN, polar=levels.space.is_circle)
     for axes, names in zip(row, views, strict=True):
         colours = draw_levels(axes, levels, limits_db, names, photo)
@@ -87,15 +87,18 @@ def add_bands(sheet: Sheet, chosen: Selection, choices: Choices) -> None:
             if index + columns < len(parts) or space.is_circle:
                 axes.set_xlabel("")
         sheet.top_in += 0.25 if first + columns < len(parts) else 0
-    add_key(sheet, chosen, choices, not parts[0].is_one_map)
+    add_key(sheet, chosen, choices, _source_label(parts[0]))
 
 
-def add_key(sheet: Sheet, chosen: Selection, choices: Choices, pooled: bool) -> None:
+def add_key(sheet: Sheet, chosen: Selection, choices: Choices, source_label: str) -> None:
     if choices.marked:
-        sheet.legend(marks.region_legend(chosen.space))
-        if len(chosen.sources):
-            what = "sources found in the single maps" if pooled else "source, with its level in dB"
-            sheet.legend([marks.source_legend(what)])
+        sheet.legend(marks.key_entries(chosen.space, source_label if len(chosen.sources) else ""))
+
+
+def _source_label(chosen: Selection) -> str:
+    if chosen.is_one_map:
+        return "source, level in dB"
+    return "source in a frame" if len(chosen.time_s) > 1 else "source at a frequency"
 
 
 def where(space: Space, shown: tuple[str, ...] | None = None) -> str:
@@ -126,8 +129,9 @@ def _list_sources(
 ) -> None:
     shown = sources[: marks.MOST_LABELS]
     for index, column in enumerate(["level_db", *space.names], 1):
-        decimals = 3 if column.endswith("_m") else 1
-        cells = [f"{value:z.{decimals}f}".replace("-", "\N{MINUS SIGN}") for value in shown[column]]
+        is_small = column.endswith("_m") and np.ptp(space.span(column)) < 20
+        decimals = 3 if is_small else 1
+        cells = [wording.number(value, f".{decimals}f") for value in shown[column]]
         right_in = left_in + _LIST_COLUMN_IN * (index - 0.3)
         name, unit = wording.name_and_unit(column)
         sheet.text(right_in, top_in, f"{name}\n({unit})", ha="right", size=8, color=MUTED)

@@ -1,11 +1,13 @@
 """One map in one pair of axes: a curve, a polar plot or a plane of colours."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
+from matplotlib.projections.polar import PolarAxes
 from matplotlib.ticker import MaxNLocator
 
 from sparsebeam_cli.datatypes import Real
@@ -16,7 +18,7 @@ from sparsebeam_cli.views.selection import Selection, Span, select
 from sparsebeam_cli.views.shading import Limits, Shading, limits_for, paint_cells, paint_points
 from sparsebeam_cli.views.sheet import MUTED
 from sparsebeam_cli.views.space import Space, cell_edges, space_of
-from sparsebeam_cli.views.wording import axis_label, level_label
+from sparsebeam_cli.views.wording import axis_label, level_label, number
 
 _CURVE = "#5f187f"
 _HEADROOM = 0.12  # of the range, for the labels above a curve
@@ -115,15 +117,15 @@ def _draw_plane(
         photo.draw(axes)
     else:
         axes.set(xlim=space.span(across), ylim=space.span(upward))
+        axes.grid(True, color="#eef0f3")
     axes.set_aspect("equal")
-    axes.grid(not photo, color="#eef0f3")
     axes.set_autoscale_on(False)
     name_axis(axes.xaxis, across)
     name_axis(axes.yaxis, upward)
     if space.scattered:
         paint_points(axes, space, names, levels.level_db, shading)
     else:
-        edges = cell_edges(space.axis(across)), cell_edges(space.axis(upward))
+        edges = cell_edges(space.axes[across]), cell_edges(space.axes[upward])
         paint_cells(axes, *edges, space.largest_along(levels.level_db, names), shading)
     if levels.sources is not None:
         marks.outline_regions(axes, space, names)
@@ -143,6 +145,7 @@ def _draw_curve(axes: Axes, levels: LevelMap, limits_db: Limits, name: str) -> N
         _dress_polar(axes, levels)
     else:
         axes.set(xlim=space.span(name), ylabel=levels.label)
+        axes.yaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
         name_axis(axes.xaxis, name)
     axes.set_autoscale_on(False)
     if levels.sparse:
@@ -164,15 +167,17 @@ def _draw_curve(axes: Axes, levels: LevelMap, limits_db: Limits, name: str) -> N
 
 def _dress_polar(axes: Axes, levels: LevelMap) -> None:
     """+x is to the right and +y up. The level's numbers stand where the map is quietest."""
-    azimuth_deg = levels.space.axis("azimuth_deg")
-    ticks_deg = np.arange(0, 360, 30)
+    azimuth_deg = levels.space.axes["azimuth_deg"]
+    ticks_deg = range(0, 360, 30)
     signed = azimuth_deg[0] < 0
-    names = [f"{tick - 360 * (signed and tick > 180)}°" for tick in ticks_deg]
-    axes.set_xticks(np.radians(ticks_deg), [name.replace("-", "\N{MINUS SIGN}") for name in names])
+    names = [f"{number(tick - 360 * (signed and tick > 180), '.0f')}°" for tick in ticks_deg]
+    axes.set_xticks(np.radians(ticks_deg), names)
     axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], prune="lower"))
     axes.tick_params("y", labelcolor=MUTED, labelsize=7)
-    loudest_deg = azimuth_deg[np.argmax(levels.level_db)]
-    axes.set_rlabel_position((loudest_deg + 180) // 30 * 30 + 15)  # type: ignore[attr-defined]
+    spokes_deg = np.add(ticks_deg, 15)
+    near = abs((azimuth_deg - spokes_deg[:, None] + 180) % 360 - 180) <= 25
+    loudest_db = np.where(near, levels.level_db, -np.inf).max(axis=1)
+    cast(PolarAxes, axes).set_rlabel_position(spokes_deg[loudest_db.argmin()])
     axes.set_xlabel(f"azimuth; radius in {levels.label}")
 
 

@@ -12,14 +12,16 @@ from matplotlib.patheffects import withStroke
 
 from sparsebeam_cli.datatypes import Real
 from sparsebeam_cli.io.results import SourceTable
-from sparsebeam_cli.views.sheet import INK, nudged, size_in
+from sparsebeam_cli.views.sheet import INK, Style, nudged, size_in
 from sparsebeam_cli.views.space import Space
-from sparsebeam_cli.views.wording import shortened
+from sparsebeam_cli.views.wording import number, shortened
 
 SOURCE_COLOUR = "#0087c4"
 # Cool colours first: they stand out from the maps' warm ones.
 PALETTE = ("#009e73", "#3b4cc0", "#8c6d31", "#d55e00", "#17becf", "#cc79a7", "#6b8e23", "#555555")
+TRACK_COLOURS = (SOURCE_COLOUR, "#66c61c", "#7a8796", "#00d5d0", "#b8a600", "#9d8cff")
 MOST_LABELS = 12
+MOST_REGIONS_NAMED = 4 * len(PALETTE)
 
 _MOST_RINGS = 60
 _LABEL_PT = np.array([26.0, 10.0])
@@ -27,20 +29,19 @@ _LABEL_OFFSETS_PT = np.array([[18, 10], [-18, 10], [18, -10], [-18, -10], [0, 15
 _HALO = [withStroke(linewidth=2.2, foreground="white")]
 
 
-def series_styles(names: Sequence[str]) -> dict[str, dict[str, Any]]:
+def series_styles(names: Sequence[str]) -> dict[str, Style]:
     """A region looks the same in every picture."""
     dashes = cycle(["-", "--", ":", "-."])
     styles = ({"color": colour, "linestyle": dash} for dash in dashes for colour in PALETTE)
     return dict(zip(names, styles, strict=False))
 
 
-def region_legend(space: Space) -> list[tuple[Artist, str]]:
+def key_entries(space: Space, source_label: str) -> list[tuple[Artist, str]]:
+    """The regions, and then the sources' ring if it has a label."""
     styles = series_styles(list(space.regions))
-    return [(Line2D([], [], **style), shortened(name, 40)) for name, style in styles.items()]
-
-
-def source_legend(label: str) -> tuple[Artist, str]:
-    return Line2D([], [], ls="", marker="o", mfc="none", mec=SOURCE_COLOUR, mew=1.2), label
+    entries = [(Line2D([], [], **style), shortened(name, 40)) for name, style in styles.items()]
+    ring = Line2D([], [], ls="", marker="o", mfc="none", mec=SOURCE_COLOUR, mew=1.2)
+    return [*entries[:MOST_REGIONS_NAMED], *[(ring, source_label)] * bool(source_label)]
 
 
 def outline_regions(axes: Axes, space: Space, names: Sequence[str]) -> None:
@@ -55,7 +56,7 @@ def shade_regions(axes: Axes, space: Space, name: str) -> None:
     styles, (low, high) = series_styles(list(space.regions)), space.span(name)
     for label, outlines in space.outlines([name]).items():
         for ends in (np.clip(outline[name], low, high) for outline in outlines):
-            places = np.radians(np.linspace(*ends, 90)) if axes.name == "polar" else ends
+            places = np.radians(np.linspace(ends[0], ends[1], 90)) if axes.name == "polar" else ends
             if np.ptp(ends):
                 shade = {"color": styles[label]["color"], "alpha": 0.14, "lw": 0, "zorder": 0}
                 axes.fill_between(places, *axes.get_ylim(), **shade)
@@ -65,10 +66,10 @@ def bracket_regions(axes: Axes, space: Space, name: str) -> None:
     """Along the left edge of a picture whose upward axis is `name`."""
     styles = series_styles(list(space.regions))
     for index, (label, outlines) in enumerate(space.outlines([name]).items()):
-        edge = nudged(axes, axes.get_yaxis_transform(), 2 + 3.5 * (index % 4), 0)
+        edge = nudged(axes, axes.get_yaxis_transform(), 3 + 4.5 * (index % 4), 0)
         for outline in outlines:
             line = Line2D([0, 0], outline[name], lw=3, solid_capstyle="butt", **styles[label])
-            line.set_transform(edge)
+            line.set(transform=edge, path_effects=[withStroke(linewidth=4.5, foreground="white")])
             axes.add_artist(line)
 
 
@@ -76,7 +77,7 @@ def mark_places(axes: Axes, across: Real, upward: Real, colours: Any = SOURCE_CO
     """Rings, which hide no cell; small dots where rings would crowd."""
     if len(across) <= _MOST_RINGS:
         area = np.clip(30 * min(size_in(axes)), 60, 150) if len(across) <= MOST_LABELS else 24
-        ring = {"facecolors": "none", "s": area, "zorder": 4}
+        ring: Style = {"facecolors": "none", "s": area, "zorder": 4}
         axes.scatter(across, upward, edgecolors="white", linewidths=1.8, **ring)
         axes.scatter(across, upward, edgecolors=colours, linewidths=1.0, **ring)
         return
@@ -85,7 +86,7 @@ def mark_places(axes: Axes, across: Real, upward: Real, colours: Any = SOURCE_CO
     _, shown = np.unique(np.round(spots) @ [1, 1e6], return_index=True)
     colours = colours if isinstance(colours, str) else colours[shown]
     area = 7 if len(shown) < 600 else 2.5
-    dot = {"edgecolors": "white", "linewidths": 0.04 * area, "rasterized": len(shown) > 600}
+    dot: Style = {"edgecolors": "white", "linewidths": 0.04 * area, "rasterized": len(shown) > 600}
     axes.scatter(across[shown], upward[shown], area, colours, zorder=4, **dot)
 
 
@@ -117,7 +118,7 @@ def label_levels(axes: Axes, across: Real, upward: Real, level_db: Real) -> None
             if inside and all((abs(centre - at) >= (_LABEL_PT + by) / 2).any() for at, by in taken):
                 taken.append((centre, _LABEL_PT))
                 axes.annotate(
-                    f"{level_db[index]:z.1f}".replace("-", "\N{MINUS SIGN}"),
+                    number(level_db[index]),
                     (across[index], upward[index]),
                     tuple(offset),
                     textcoords="offset points",

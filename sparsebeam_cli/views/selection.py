@@ -1,6 +1,6 @@
 """Some frames and bands of a result. Powers are summed over bands and averaged over frames."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
@@ -48,12 +48,15 @@ class Selection:
         chosen = np.ones(len(table), bool)
         for name, values in (("time_s", self.time_s), ("frequency_hz", self.frequency_hz)):
             chosen &= (table[name] >= values[0]) & (table[name] <= values[-1])
-        return table[chosen]
+        table = table[chosen]
+        for name in self.space.names:
+            table[name] = self.space.on_axis(name, table[name])
+        return table
 
-    def split_frames(self, starts: Any) -> list[Self]:
+    def split_frames(self, starts: Iterable[Any]) -> list[Self]:
         return [replace(self, frames=run) for run in _runs(self.frames, starts)]
 
-    def split_bands(self, starts: Any) -> list[Self]:
+    def split_bands(self, starts: Iterable[Any]) -> list[Self]:
         return [replace(self, bands=run) for run in _runs(self.bands, starts)]
 
     def total(self, values: Any, weights: Real | None = None) -> Real:
@@ -113,7 +116,7 @@ def _between(centres: Real, limits: Real, span: Span | None, unit: str) -> slice
     return slice(nearest, nearest + 1)
 
 
-def _runs(whole: slice, starts: Any) -> list[slice]:
+def _runs(whole: slice, starts: Iterable[Any]) -> list[slice]:
     firsts = [whole.start + int(start) for start in starts]
     return list(map(slice, firsts, [*firsts[1:], whole.stop]))
 

@@ -12,11 +12,10 @@ from sparsebeam_cli.io.results import LevelScale
 from sparsebeam_cli.views import marks, wording
 from sparsebeam_cli.views.choices import Choices
 from sparsebeam_cli.views.selection import Selection
-from sparsebeam_cli.views.sheet import MUTED, WIDTH_IN, Sheet, size_in
+from sparsebeam_cli.views.sheet import WIDTH_IN, Sheet, Style, size_in
 from sparsebeam_cli.views.space import cell_edges, group_starts
 
 _RANGE_DB = 50.0
-_MOST_SERIES = 32
 _MOST_DOTTED = 60
 _BAR_IN = 0.26
 
@@ -36,11 +35,15 @@ def add_series(
     """`powers` are (T, F), by name. What varies is drawn; the key ranks them by their totals."""
     result, label = chosen.result, wording.level_label(scale.label)
     totals_db = {name: scale.level_db(chosen.total(each)).item() for name, each in powers.items()}
-    ranked = sorted(totals_db, key=lambda name: -totals_db[name])[:_MOST_SERIES]
+    ranked = sorted(totals_db, key=lambda name: -totals_db[name])[: marks.MOST_REGIONS_NAMED]
     styles = marks.series_styles(list(powers))
     over = wording.band_text(result, chosen.bands), wording.time_text(result, chosen.frames)
     left_out = f"the {len(ranked)} loudest of {len(powers)}" if len(ranked) < len(powers) else ""
     sheet.heading(title, wording.joined(*over, left_out))
+    if chosen.is_one_map and len(ranked) == 1:
+        total = _level_text(totals_db[ranked[0]]).replace("dB", label)
+        sheet.line(f"{wording.shortened(ranked[0], 60)}: {total}", 10)
+        return
     if chosen.is_one_map:
         _add_ranking(sheet, {name: totals_db[name] for name in ranked}, styles, label, choices)
         return
@@ -51,7 +54,7 @@ def add_series(
         places = frequency_axis(axes, chosen) if runs == chosen.by_band else values
         curves = [scale.level_db(np.concatenate([*runs(powers[n])]).ravel()) for n in ranked]
         floor_db, top_db = _limits(np.array(curves), choices)
-        dots = {"marker": "o", "ms": 3.5} if len(places) <= _MOST_DOTTED else {}
+        dots: Style = {"marker": "o", "ms": 3.5} if len(places) <= _MOST_DOTTED else {}
         for name, level_db in reversed([*zip(ranked, curves, strict=True)]):
             # Silence is drawn as a fall out of the picture, so a lone peak keeps its line.
             shown_db = np.fmax(level_db, floor_db - 0.05 * (top_db - floor_db))
@@ -86,7 +89,7 @@ def frequency_axis(axes: Axes, chosen: Selection) -> Real:
 def _add_ranking(
     sheet: Sheet,
     totals_db: dict[str, float],
-    styles: dict[str, dict[str, Any]],
+    styles: dict[str, Style],
     label: str,
     choices: Choices,
 ) -> None:
@@ -94,19 +97,18 @@ def _add_ranking(
     floor_db, top_db = _limits(np.array([*totals_db.values()]), choices, margin_db=10)
     for row, (name, level_db) in enumerate(totals_db.items()):
         axes.barh(row, max(level_db - floor_db, 0), 0.62, floor_db, color=styles[name]["color"])
-        beside = {"transform": axes.get_yaxis_transform(), "va": "center"}
+        beside: Style = {"transform": axes.get_yaxis_transform(), "va": "center"}
         axes.text(1.13, row, _level_text(level_db), ha="right", **beside)
         axes.text(1.16, row, wording.shortened(name, 40), **beside)
     axes.set(xlim=(floor_db, top_db), ylim=(len(totals_db) - 0.3, -0.7), yticks=[], xlabel=label)
     axes.grid(True, axis="x")
-    axes.spines[:].set_color(MUTED)
 
 
 def _limits(level_db: Real, choices: Choices, margin_db: float = 3) -> tuple[float, float]:
     finite = level_db[np.isfinite(level_db)]
     peak_db, least_db = (finite.max(), finite.min()) if finite.size else (0.0, -_RANGE_DB)
-    return max(least_db - margin_db, peak_db - max(_RANGE_DB, choices.range_db or 0)), peak_db + 3
+    return max(least_db - margin_db, peak_db - (choices.range_db or _RANGE_DB)), peak_db + 3
 
 
 def _level_text(level_db: float) -> str:
-    return f"{level_db:z.1f} dB".replace("-", "\N{MINUS SIGN}") if level_db > -np.inf else "silent"
+    return f"{wording.number(level_db)} dB" if level_db > -np.inf else "silent"

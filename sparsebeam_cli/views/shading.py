@@ -11,7 +11,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import ListedColormap, Normalize
 
 from sparsebeam_cli.datatypes import Real
-from sparsebeam_cli.views.sheet import size_in
+from sparsebeam_cli.views.sheet import Style, size_in
 from sparsebeam_cli.views.space import Space, group_starts
 
 Limits = tuple[float, float]  # dB: the floor and the top
@@ -19,7 +19,7 @@ Limits = tuple[float, float]  # dB: the floor and the top
 _GROUND = "#e4e7eb"
 _SPARSE_CELLS_PER_INCH = 45  # so that one lit cell is still a dot that the eye finds
 _SMOOTH_CELLS_PER_INCH = 130
-_LEAST_RANGE_DB = 0.1
+_LEAST_RANGE_DB = 3.0  # less would make a ripple look like a source
 
 
 @dataclass(frozen=True)
@@ -33,28 +33,32 @@ class Shading:
         """Lightness falls evenly with level, so the map survives a grey print."""
         table = colormaps["magma_r"](np.linspace(0.03, 0.97, 256))
         if self.see_through:
-            table[:, 3] = np.linspace(0.6 if self.sparse else 0.15, 1.6, 256).clip(max=0.85)
+            table[:, 3] = np.linspace(0.6, 1, 256) if self.sparse else np.linspace(0.1, 0.75, 256)
         clear = (0, 0, 0, 0)
         scale = ListedColormap(table).with_extremes(under=clear, bad=clear)
         return ScalarMappable(Normalize(*self.limits_db), scale)
 
     @property
-    def keywords(self) -> dict[str, Any]:
+    def keywords(self) -> Style:
         colours = self.colours
         return {"cmap": colours.cmap, "norm": colours.norm, "rasterized": True}
+
+
+def default_range_db(sparse: bool) -> float:
+    return 30.0 if sparse else 20.0
 
 
 def limits_for(
     level_db: Real, sparse: bool, range_db: float | None = None, top_db: float | None = None
 ) -> Limits:
-    """From the peak down: 30 dB for a sparse map, 20 dB or what it spans for a blurred one."""
+    """From the peak down by the default range, or by what the map spans if that is less."""
     finite = level_db[np.isfinite(level_db)]
     if top_db is None:
         top_db = float(finite.max()) if finite.size else 0.0
     if range_db is None:
-        range_db = 30.0 if sparse else 20.0
-        if finite.size == level_db.size and top_db - finite.min() > _LEAST_RANGE_DB:
-            range_db = min(range_db, 1.02 * float(top_db - finite.min()))
+        range_db = default_range_db(sparse)
+        if finite.size == level_db.size:
+            range_db = float(np.clip(1.02 * (top_db - finite.min()), _LEAST_RANGE_DB, range_db))
     return top_db - range_db, top_db
 
 
@@ -86,9 +90,11 @@ def paint_points(
     area = np.clip(0.8 * spacing_pt, 2.5, 11) ** 2
     if not shading.see_through:
         ground = places[group_starts(len(places), 100_000)]
-        axes.scatter(*ground.T, area, _GROUND, linewidths=0, rasterized=True)
+        axes.scatter(ground[:, 0], ground[:, 1], area, _GROUND, linewidths=0, rasterized=True)
     lit = _lit(level_db, shading)
-    axes.scatter(*places[lit].T, area, level_db[lit], linewidths=0, **shading.keywords)
+    axes.scatter(
+        places[lit, 0], places[lit, 1], area, level_db[lit], linewidths=0, **shading.keywords
+    )
 
 
 def _paint_faces(
@@ -100,7 +106,7 @@ def _paint_faces(
         indices = np.array([face for face in faces if len(face) == n_corners])
         corners = places[indices]
         if not shading.see_through:
-            ground = {"facecolor": "#f5f6f8", "edgecolor": "#c9ced6", "linewidth": 0.3}
+            ground: Style = {"facecolor": "#f5f6f8", "edgecolor": "#c9ced6", "linewidth": 0.3}
             axes.add_collection(PolyCollection(corners, rasterized=True, **ground), autolim=False)
         after, before = ((corners + np.roll(corners, turn, axis=1)) / 2 for turn in (-1, 1))
         centres = np.broadcast_to(corners.mean(axis=1, keepdims=True), corners.shape)
@@ -109,7 +115,7 @@ def _paint_faces(
     levels = level_db[np.concatenate(owners)]
     lit = _lit(levels, shading)
     # The outline closes seams, and shows faces that are tiny or seen edge on.
-    outline = {"edgecolor": "face", "linewidth": 0 if shading.see_through else 0.9}
+    outline: Style = {"edgecolor": "face", "linewidth": 0 if shading.see_through else 0.9}
     painted = PolyCollection(np.concatenate(kites)[lit], **outline, **shading.keywords)
     painted.set_array(levels[lit])
     axes.add_collection(painted, autolim=False)

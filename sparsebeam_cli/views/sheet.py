@@ -21,6 +21,7 @@ from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.atomic import check_replaceable, replacing
 
 Size = tuple[float, float]  # inches
+Style = dict[str, Any]  # matplotlib's keywords
 
 WIDTH_IN = 8.6
 INK, MUTED = "#1d2733", "#5b6673"
@@ -135,7 +136,7 @@ class Sheet:
 
     def finish(self) -> Figure:
         used = self.figure.get_tightbbox().padded(_MARGIN_IN)
-        to_page = Affine2D().translate(*-used.p0).scale(*1 / used.size)
+        to_page = Affine2D().translate(*-used.p0).scale(1 / used.width, 1 / used.height)
         for axes in self.figure.axes:
             axes.set_position(Bbox(to_page.transform(axes.get_position(original=True))))
         self._shift.translate(*-used.p0)
@@ -144,7 +145,7 @@ class Sheet:
 
 
 def size_in(axes: Axes) -> Size:
-    return tuple(axes.bbox.size / axes.figure.dpi)
+    return axes.bbox.width / axes.figure.dpi, axes.bbox.height / axes.figure.dpi
 
 
 def nudged(axes: Axes, transform: Any, right_pt: float, up_pt: float) -> Any:

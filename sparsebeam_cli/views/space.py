@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Real
+from sparsebeam_cli.datatypes import Index, Real
 from sparsebeam_cli.io.results import Result
 from sparsebeam_cli.physics.regions import Region
 
@@ -15,7 +16,7 @@ LENGTHS = ("x_m", "y_m", "z_m")
 
 _COORDINATES = (*LENGTHS, "azimuth_deg", "elevation_deg", "angle_deg")
 _FLAT = 1e-6  # of a point list's size: a coordinate that varies less is constant
-_MOST_STEPS_THROUGH_POINTS = 200
+_MOST_STEPS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,13 +52,18 @@ class Space:
     def is_circle(self) -> bool:
         return self.wraps and len(self.names) == 1
 
-    def axis(self, name: str) -> Real:
-        """The centres of the cells along one coordinate; a point list is cut into even steps."""
-        values = self.coordinates[name]
+    @cached_property
+    def axes(self) -> dict[str, Real]:
+        """The centres of the cells along each coordinate; a point list is cut into even steps."""
         if not self.scattered:
-            return values
-        distinct = len(np.unique(np.round(values / np.ptp(values) / _FLAT)))
-        return np.linspace(values.min(), values.max(), min(distinct, _MOST_STEPS_THROUGH_POINTS))
+            return self.coordinates
+        axes = {}
+        for name, values in self.coordinates.items():
+            distinct = len(np.unique(np.round(values / np.ptp(values) / _FLAT)))
+            spaced = len(values) ** (1 / min(2, len(self.names)))
+            steps = distinct if distinct <= 3 * spaced else round(spaced)
+            axes[name] = np.linspace(values.min(), values.max(), min(max(steps, 2), _MOST_STEPS))
+        return axes
 
     def span(self, name: str) -> tuple[float, float]:
         """From the first cell's outer edge to the last's."""
@@ -67,15 +73,28 @@ class Space:
         margin = 0.05 * max(np.ptp(each) for each in self.coordinates.values())
         return values.min() - margin, values.max() + margin
 
+    def on_axis(self, name: str, values: Real) -> Real:
+        """Azimuths in the last half cell of a full circle belong before its first cell."""
+        if name != "azimuth_deg" or not self.wraps:
+            return values
+        first_deg = self.span(name)[0]
+        return (values - first_deg) % 360 + first_deg
+
     def largest_along(self, maps: Real, names: Sequence[str]) -> Real:
-        """Maps (..., *shape) on the cells of `axis` for each of `names`, by their maximum."""
+        """Maps (..., *shape) on the cells of `axes` for each of `names`, by their maximum."""
         if not self.scattered:
             others = [i - len(self.names) for i, n in enumerate(self.names) if n not in names]
             return maps.max(axis=tuple(others))
-        (name,) = names
-        order = np.argsort(self.coordinates[name])
-        starts = np.searchsorted(self.coordinates[name][order], cell_edges(self.axis(name))[:-1])
-        return np.maximum.reduceat(maps[..., order], starts, axis=-1)
+        if len(names) == 1:
+            along = self.coordinates[names[0]]
+            order = np.argsort(along)
+            starts = np.searchsorted(along[order], cell_edges(self.axes[names[0]])[:-1])
+            return np.maximum.reduceat(maps[..., order], starts, axis=-1)
+        cells = [np.searchsorted(cell_edges(self.axes[n]), self.coordinates[n]) - 1 for n in names]
+        largest = np.zeros(maps.shape[:-1] + tuple(len(self.axes[name]) for name in names))
+        in_each_map: Any = (..., *cells)
+        np.maximum.at(largest, in_each_map, maps)
+        return largest
 
     def outlines(self, names: Sequence[str]) -> dict[str, list[dict[str, Real]]]:
         """Each region's outline on these axes, and its copies beyond the seam of a full circle.
@@ -103,7 +122,7 @@ def cell_edges(centres: Real) -> Real:
     return np.r_[centres[0] - half_steps[0], inner, centres[-1] + half_steps[-1]]
 
 
-def group_starts(count: int, most_groups: float) -> Any:
+def group_starts(count: int, most_groups: float) -> Index:
     """Where equal runs of neighbours begin, so that there are no more than `most_groups`."""
     return np.arange(0, count, -(-count // max(1, int(most_groups))))
 
@@ -117,9 +136,10 @@ def regular_space(axes: dict[str, Real], section: dict[str, Any], **more: Any) -
 
 def space_of(result: Result) -> Space:
     config = result.provenance.config
-    regions = {name: Region(**each) for name, each in config.get("regions", {}).items()}
+    regions = {name: Region(**config["regions"][name]) for name in result.regions}
     if result.grid_kind != "points":
-        return regular_space(result.axes, config["grid"], regions=regions)
+        level = {"elevation_deg": 0.0} if result.grid_kind == "directions" else {}
+        return regular_space(result.axes, level | config["grid"], regions=regions)
     points = {name: np.asarray(result.datasets[name].values) for name in LENGTHS}
     size = max(np.ptp(values) for values in points.values())
     varying = {name: values for name, values in points.items() if np.ptp(values) > _FLAT * size}

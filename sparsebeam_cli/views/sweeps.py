@@ -10,7 +10,7 @@ from matplotlib.colors import to_rgba_array
 from sparsebeam_cli.datatypes import Real
 from sparsebeam_cli.views import marks, wording
 from sparsebeam_cli.views.choices import Choices
-from sparsebeam_cli.views.map_panels import where
+from sparsebeam_cli.views.map_panels import add_key, where
 from sparsebeam_cli.views.maps import name_axis
 from sparsebeam_cli.views.selection import Selection
 from sparsebeam_cli.views.series import frequency_axis
@@ -26,16 +26,15 @@ def add_frequency(sheet: Sheet, chosen: Selection, choices: Choices) -> None:
     title = f"{_subject(chosen)} against frequency"
     sheet.heading(title, wording.joined(wording.time_text(result, chosen.frames), _where(chosen)))
     marked = False
-    for axes, name, level_db, shading in _panels(
-        sheet, chosen, choices, chosen.by_band(result.power)
-    ):
+    runs = chosen.by_band(result.power)
+    for axes, name, level_db, shading in _panels(sheet, chosen, choices, runs):
         places = frequency_axis(axes, chosen)
         _paint(axes, chosen, name, cell_edges(places), level_db, shading, choices)
         if marked := choices.marked and not _is_crowded(chosen, len(places)):
             sources = chosen.sources
             across = places[np.searchsorted(chosen.frequency_hz, sources["frequency_hz"])]
             marks.mark_places(axes, across, sources[name])
-    _add_key(sheet, chosen, choices, "source" if marked else "")
+    add_key(sheet, chosen, choices, "source" if marked else "")
 
 
 def add_time(sheet: Sheet, chosen: Selection, choices: Choices) -> None:
@@ -45,17 +44,16 @@ def add_time(sheet: Sheet, chosen: Selection, choices: Choices) -> None:
     edges_s = cell_edges(result.time_s)[chosen.frames.start : chosen.frames.stop + 1]
     one_band = len(chosen.frequency_hz) == 1
     marked = choices.marked and (one_band or not _is_crowded(chosen, len(edges_s)))
-    for axes, name, level_db, shading in _panels(
-        sheet, chosen, choices, chosen.by_frame(result.power)
-    ):
+    runs = chosen.by_frame(result.power)
+    for axes, name, level_db, shading in _panels(sheet, chosen, choices, runs):
         axes.set_xlabel("time (s)")
         _paint(axes, chosen, name, edges_s, level_db, shading, choices)
         if marked and one_band:
             _draw_tracks(axes, chosen, name)
         elif marked:
             marks.mark_places(axes, chosen.sources["time_s"], chosen.sources[name])
-    key = "source; a track keeps its colour" if one_band else "source in one of the bands"
-    _add_key(sheet, chosen, choices, key if marked else "")
+    key = "source, coloured by track" if one_band else "source at a frequency"
+    add_key(sheet, chosen, choices, key if marked else "")
 
 
 def _panels(
@@ -90,7 +88,7 @@ def _paint(
     shading: Shading,
     choices: Choices,
 ) -> None:
-    upward = cell_edges(chosen.space.axis(name))
+    upward = cell_edges(chosen.space.axes[name])
     axes.set(xlim=edges[[0, -1]], ylim=upward[[0, -1]], autoscale_on=False)
     name_axis(axes.yaxis, name)
     paint_cells(axes, edges, upward, level_db, shading)
@@ -101,7 +99,7 @@ def _paint(
 def _draw_tracks(axes: Axes, chosen: Selection, name: str) -> None:
     """Lines join a source from one frame to the next, but not over a pause or across the seam."""
     sources = chosen.sources[np.lexsort((chosen.sources["time_s"], chosen.sources["id"]))]
-    palette = to_rgba_array([marks.SOURCE_COLOUR, *marks.PALETTE[:-1]])
+    palette = to_rgba_array(marks.TRACK_COLOURS)
     colours = palette[sources["id"] % len(palette)]
     places = np.c_[sources["time_s"], sources[name]]
     frames = np.searchsorted(chosen.time_s, sources["time_s"])
@@ -111,12 +109,12 @@ def _draw_tracks(axes: Axes, chosen: Selection, name: str) -> None:
     if len(chosen.time_s) <= 2 * _MOST_MARKED_COLUMNS:
         steps = np.stack([places[:-1], places[1:]], axis=1)[joined]
         axes.add_collection(LineCollection(list(steps), colors=colours[1:][joined], lw=1, zorder=3))
-    marks.mark_places(axes, *places.T, colours=colours)
+    marks.mark_places(axes, sources["time_s"], sources[name], colours)
 
 
 def _is_crowded(chosen: Selection, n_columns: int) -> bool:
-    many_maps = n_columns > _MOST_MARKED_COLUMNS or len(chosen.sources) > 10 * n_columns
-    return many_maps and (chosen.is_sparse or len(chosen.sources) > 10 * n_columns)
+    is_narrow = n_columns > _MOST_MARKED_COLUMNS
+    return (is_narrow and chosen.is_sparse) or len(chosen.sources) > 10 * max(n_columns, 30)
 
 
 def _subject(chosen: Selection) -> str:
@@ -128,10 +126,3 @@ def _where(chosen: Selection) -> str:
     if len(space.names) == 1:
         return where(space)
     return wording.joined(wording.place_text(space.fixed), "maximum along the axes not shown")
-
-
-def _add_key(sheet: Sheet, chosen: Selection, choices: Choices, source_label: str) -> None:
-    if choices.marked:
-        sheet.legend(marks.region_legend(chosen.space))
-    if source_label and len(chosen.sources):
-        sheet.legend([marks.source_legend(source_label)])

@@ -18,11 +18,6 @@ def name_and_unit(column: str) -> tuple[str, str]:
     return name.replace("_", " "), _UNITS[suffix]
 
 
-def column_label(column: str) -> str:
-    name, unit = name_and_unit(column)
-    return f"{name} ({unit})" if unit else name
-
-
 def axis_label(column: str) -> str:
     name, unit = name_and_unit(column)
     return f"{_NAMES.get(name, name)} ({unit})"
@@ -32,10 +27,14 @@ def level_label(label: str) -> str:
     return label.replace("uPa", "µPa")
 
 
+def number(value: float, form: str = ".1f") -> str:
+    return f"{value:z{form}}".replace("-", "\N{MINUS SIGN}")
+
+
 def place_text(coordinates: Mapping[str, float]) -> str:
     parts = ((*name_and_unit(column), value) for column, value in coordinates.items())
     return ", ".join(
-        f"{name} = {value:zg} {unit}".replace(" °", "°") for name, unit, value in parts
+        f"{name} = {number(value, 'g')} {unit}".replace(" °", "°") for name, unit, value in parts
     )
 
 
@@ -48,7 +47,9 @@ def band_text(result: Result, bands: slice) -> str:
     centres_hz = result.frequency_hz[bands]
     kind = result.provenance.config.get("spectrum", {}).get("bands")
     if kind == "total" and result.band_edges_hz is not None:
-        return " to ".join(frequency_text(round(edge, 1)) for edge in result.band_edges_hz[0])
+        edges_hz = result.band_edges_hz[0]
+        digits = 3 if edges_hz[1] > 1.1 * edges_hz[0] else 5
+        return " to ".join(frequency_text(float(f"{edge:.{digits}g}")) for edge in edges_hz)
     if len(centres_hz) == 1:
         return frequency_text(centres_hz[0]) + (f" {kind} band" if kind else "")
     what = f"{kind} bands" if kind else "frequencies"
@@ -70,10 +71,13 @@ def time_text(result: Result, frames: slice) -> str:
     return f"{times_s[0]:.7g} s to {times_s[-1]:.7g} s, mean of {len(times_s)} frames"
 
 
+def input_name(path: str) -> str:
+    return printable({"": "Array of samples", "-": "Standard input"}.get(path, PurePath(path).name))
+
+
 def recording_name(result: Result) -> str:
     first, *others = result.provenance.input_paths or [""]
-    name = {"": "Array of samples", "-": "Standard input"}.get(first, PurePath(first).name)
-    return printable(name) + (f" and {len(others)} more files" if others else "")
+    return input_name(first) + (f" and {len(others)} more files" if others else "")
 
 
 def shortened(text: str, most: int) -> str:

@@ -1,0 +1,192 @@
+// Unpacks the data, and fills the page for the chosen band and time. Follows charts.js.
+
+const MOST_ROWS = 200, MOST_SERIES = 32, RANGES_DB = [3, 6, 10, 15, 20, 30, 40, 60];
+const PLOT_CONFIG = {
+  displaylogo: false, typesetMath: false,
+  modeBarButtons: [["toImage", "zoom2d", "pan2d", "resetScale2d"]],
+};
+
+const element = (id) => document.getElementById(id);
+
+function unpacked(id) {
+  const text = atob(element(id).textContent), bytes = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate")));
+}
+
+const report = await unpacked("packed-description").json();
+const tenths = new Int16Array(await unpacked("packed-levels").arrayBuffer());
+const entries = { time: report.times, band: report.bands };
+const other = { time: "band", band: "time" };
+const seriesPanel = { size: report.series.length };
+[...report.views, ...report.profiles, seriesPanel].reduce((offset, panel) => (panel.offset = offset) + panel.size, 0);
+
+const table = report.sources;
+const allSources = table.time
+  .map((time, row) => {
+    const numbers = Object.fromEntries(table.columns.map((name, at) => [name, Number(table.cells[at][row])]));
+    for (const [name, places] of Object.entries(table.places)) numbers[name] = places[row];
+    return { ...numbers, row, time, band: table.band[row], colour: report.sourceColours[0] };
+  })
+  .sort((a, b) => b.level_db - a.level_db);
+
+// `choice` is {time, band}: an entry of each selector, of which 0 is the whole.
+function levelsOf(panel, { time, band }) {
+  const start = (time * report.bands.length + band) * report.size + panel.offset;
+  return Array.from(tenths.subarray(start, start + panel.size), (each) => (each === report.silent ? null : each / 10));
+}
+
+const sourcesOf = ({ time, band }) =>
+  allSources.filter((source) => (!time || source.time === time) && (!band || source.band === band));
+const textOf = ({ time, band }, ...more) =>
+  [report.bands[band]?.text, report.times[time]?.text, ...more].filter(Boolean).join("  ·  ");
+const rangeDb = (usual) => ({ usual, chosen: Number(element("range").value) || null });
+const plot = (chart, { data, layout }) => Plotly.react(chart, data, { width: chart.parentNode.clientWidth, ...layout }, PLOT_CONFIG);
+
+function fillTable(id, headings, rows) {
+  const target = element(id);
+  target.replaceChildren();
+  if (!rows.length) return target;
+  const head = target.createTHead().insertRow(), body = target.createTBody();
+  for (const heading of headings) head.appendChild(document.createElement("th")).append(heading);
+  for (const cells of rows) {
+    const row = body.insertRow();
+    for (const cell of cells) row.insertCell().append(cell);
+  }
+  return target;
+}
+
+function showMaps(choice) {
+  const labelled = report.times[choice.time].count === 1 && report.bands[choice.band].count === 1;
+  const maps = report.views.map((panel) => levelsOf(panel, choice));
+  let sources = sourcesOf(choice).slice(0, MOST_MARKS);
+  const onCurve = labelled && report.views[0].names.length === 1 ? sources.map((source) => source.level_db) : [];
+  const limits = limitsOf([...maps.flat(), ...onCurve], rangeDb(report.rangeDb));
+  if (!labelled) sources = sources.filter((source) => source.level_db >= sources[0].level_db - limits[1] + limits[0]);
+  const note = peak(maps[0]) === -Infinity ? "nothing found" : "";
+  element("map-detail").textContent = textOf(choice, report.where, report.circle && `radius in ${report.label}`, note);
+  const isPlane = report.views[0].names.length === 2;
+  const sizesPx = isPlane ? planeSizes(report, element("maps").clientWidth) : [];
+  return report.views.map((panel, index) => {
+    const setting = { labelled, sizePx: sizesPx[index], isLast: index === maps.length - 1 };
+    const figure = (isPlane ? planeFigure : curveFigure)(report, panel, maps[index], limits, sources, setting);
+    return plot(element("maps").children[index], figure);
+  });
+}
+
+function showSources(choice) {
+  const sources = sourcesOf(choice), shown = sources.slice(0, MOST_ROWS);
+  let count = `${sources.length} ${sources.length === 1 ? "source" : "sources"}, loudest first`;
+  if (shown.length < sources.length) count = `the ${shown.length} loudest of ${sources.length}`;
+  element("source-detail").textContent = textOf(choice, sources.length ? count : "no source stands out from the noise");
+  const headings = table.headings.map(([name, unit]) => `${name}\n${unit ? `(${unit})` : "\u00a0"}`);
+  const filled = fillTable("sources", headings, shown.map(({ row }) => table.cells.map((column) => column[row])));
+  for (const row of filled.rows) row.cells[table.columns.indexOf("level_db")].className = "level";
+}
+
+function rankedSeries(choice) {
+  const levels = levelsOf(seriesPanel, choice);
+  const ranked = [...levels.keys()].sort((a, b) => (levels[b] ?? report.silent) - (levels[a] ?? report.silent));
+  return [ranked, levels];
+}
+
+function showRanking(choice) {
+  const [ranked, levels] = rankedSeries(choice);
+  const rows = ranked.map((index) => {
+    const bar = document.createElement("div"), level = levels[index];
+    bar.className = "bar";
+    bar.style.background = report.series[index].colour;
+    bar.style.width = level === null ? "0" : `${100 * 10 ** ((level - levels[ranked[0]]) / 10)}%`;
+    return [report.series[index].name, level?.toFixed(1) ?? "silent", bar];
+  });
+  element("region-detail").textContent = textOf(choice);
+  const filled = fillTable("regions", ["", `level (${report.label})`, "power, against the loudest"], rows);
+  for (const row of filled.rows) row.cells[1].className = "level";
+}
+
+// The charts that run along one selector, for the entry that the other has.
+function showAlong(which, choice) {
+  const steps = entries[which].slice(1), along = stepAxis(report, which, steps), chosen = choice[which] - 1;
+  const columns = (panel) => steps.map((_, step) => levelsOf(panel, { ...choice, [which]: step + 1 }));
+  const plots = [];
+  if (report.profiles.length) {
+    const panel = report.profiles[element(`${which}-axis`).selectedIndex];
+    const tracked = which === "time" && report.bands[choice.band].count === 1;
+    const sources = sourcesOf({ ...choice, [which]: 0 }).map((source) => ({
+      ...source, step: source[which] - 1,
+      colour: report.sourceColours[tracked ? source.id % report.sourceColours.length : 0],
+    }));
+    const hidden = report.profiles.length > 1 ? "maximum along the axes not shown" : "";
+    const only = { [other[which]]: choice[other[which]] };
+    element(`${which}-detail`).textContent = textOf(only, hidden, "click to choose");
+    plots.push([`${which}-sweep`, sweepFigure(report, panel, columns(panel), rangeDb(30), along, sources, chosen)]);
+  }
+  if (report.series.length) {
+    const ranked = rankedSeries({ time: 0, band: 0 })[0].slice(0, MOST_SERIES);
+    plots.push([`${which}-series`, seriesFigure(report, ranked, columns(seriesPanel), along, chosen)]);
+  }
+  return plots.map(async ([id, figure]) => {
+    const chart = await plot(element(id), figure);
+    chart.removeAllListeners("plotly_click");
+    chart.on("plotly_click", ({ points: [{ x }] }) => {
+      const distances = along.places.map((place) => Math.abs(place - x));
+      choose(which, 1 + distances.indexOf(least(distances)));
+    });
+  });
+}
+
+async function show() {
+  const choice = { time: element("time").selectedIndex, band: element("band").selectedIndex };
+  document.body.setAttribute("aria-busy", "true");
+  showSources(choice);
+  if (report.series.length) showRanking(choice);
+  const varying = ["time", "band"].filter((which) => entries[which].length > 1);
+  await Promise.all([...(report.views.length ? showMaps(choice) : []), ...varying.flatMap((which) => showAlong(which, choice))]);
+  document.body.setAttribute("aria-busy", "false");
+}
+
+function choose(which, index) {
+  element(which).selectedIndex = element(`${which}-slider`).valueAsNumber = index;
+  show();
+}
+
+function download(name) {
+  const link = document.createElement("a"), text = report.downloads[name];
+  // By the byte order mark a spreadsheet knows the encoding of the regions' names.
+  const mark = /[^\0-\x7f]/.test(text) ? "\ufeff" : "";
+  link.href = URL.createObjectURL(new Blob([mark, text], { type: "text/csv" }));
+  link.download = `${report.stem}.${name}.csv`;
+  link.click();
+}
+
+for (const which of ["time", "band"]) {
+  const select = element(which), slider = element(`${which}-slider`), single = entries[which].length === 1;
+  select.append(...entries[which].map((entry) => new Option(entry.text || "whole recording")));
+  select.disabled = slider.hidden = element(`${which}-series`).hidden = single;
+  slider.max = entries[which].length - 1;
+  select.onchange = () => choose(which, select.selectedIndex);
+  slider.oninput = () => choose(which, slider.valueAsNumber);
+  element(`${which}-section`).hidden = single || !report.profiles.length;
+  element(`${which}-axis`).append(...report.profiles.map((panel) => new Option(panel.labels[0])));
+  element(`${which}-axis`).hidden = report.profiles.length < 2;
+  element(`${which}-axis`).onchange = show;
+}
+element("range").append(new Option("automatic", ""), ...RANGES_DB.map((range) => new Option(`${range} dB`, range)));
+element("range").onchange = show;
+for (const button of document.querySelectorAll("button[data-table]")) {
+  button.hidden = !(button.dataset.table in report.downloads);
+  button.onclick = () => download(button.dataset.table);
+}
+element("maps").append(...report.views.map(() => document.createElement("div")));
+element("key").append(...report.series.slice(0, MOST_SERIES).map(({ name, colour }) => {
+  const entry = document.createElement("span");
+  entry.style.setProperty("--colour", colour);
+  entry.append(name);
+  return entry;
+}));
+element("map-section").hidden = !report.views.length;
+element("region-section").hidden = !report.series.length;
+if (!report.views.length) element("region-section").querySelector("h2").firstChild.data = "Level from one grid point";
+document.body.classList.toggle("beside", report.views.length === 1);
+window.onresize = show;
+await show();
