@@ -7,14 +7,30 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Estimate, FilterField, Index, Real, RowField
 from sparsebeam_cli.estimators.apertures import initial_aperture
+from sparsebeam_cli.estimators.focusing_band import mended
 from sparsebeam_cli.estimators.focusing_options import Bbf, Bf, Ibf, Sbl
-from sparsebeam_cli.estimators.focusing_start import Scaled, evidence_start, scaled
+from sparsebeam_cli.estimators.focusing_start import (
+    Scaled,
+    Start,
+    evidence_start,
+    scaled,
+    white_start,
+)
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.evidence import packed
 from sparsebeam_cli.solvers.evidence_fit import Mask, diagonal
 from sparsebeam_cli.solvers.evidence_loop import Band, blocks, iterate, posterior
 
 __all__ = ["Bbf", "Bf", "Ibf", "Sbl", "bbf", "bf", "ibf", "sbl"]
+
+# How hard the loop merges cells that the evidence keeps apart. At 1, the paper's rule, it asks
+# for as much proof as one snapshot would, and bends weak sources towards strong ones.
+_MERGING = 1 / 8
+_MOST_ETA2 = 10.0  # mean eigenvalues
+_ALL_NOISE = (
+    "Bayesian focusing takes nearly all of the sound for noise at some frequencies, where its map "
+    "is merely a beamformer's; use method.name: ibf, or a smaller grid or method.aperture."
+)
 
 
 class _Lens(NamedTuple):
@@ -58,27 +74,36 @@ def _focus(problem: Problem, options: Bf) -> list[Estimate]:
     from_evidence = isinstance(options, Sbl) or (
         isinstance(options, Ibf) and options.start == "evidence" and options.empties_cells(looks)
     )
-    apertures = np.tile(initial, (len(bins), 1))
-    iterations, converged = np.zeros(len(bins), int), np.ones(len(bins), bool)
-    noise: Complex = np.ones(given.data.shape[:2])
     if from_evidence or options.noise != "white" or problem.background is not None:
         start = evidence_start(given, bins, initial > 0, options.noise)
-        noise = start.noise
-        if from_evidence:
-            apertures = start.powers * problem.model.column_norms**2
-            apertures /= apertures.mean(axis=1, keepdims=True).clip(min=1e-100)
-            iterations, converged = start.rounds, start.converged
-    noise, whitener = _unit_noise(noise)
+    else:
+        start = white_start(given, bins)
+    noise, whitener = _unit_noise(start.noise)
     band = Band(given.data, whitener, given.transfers, bins)
-    blurs = not isinstance(options, Sbl)
+    if from_evidence:
+        lens = _lens_of_evidence(given, band, start, initial, options)
+    else:
+        at_once = np.zeros(len(bins), int), np.ones(len(bins), bool)
+        lens = _Lens(np.tile(initial, (len(bins), 1)), *at_once, unshrink=False, blurs=True)
     if isinstance(options, Ibf):
-        intensity, blurs = options.intensity(looks), options.blurs(looks)
-        apertures, iterations, settled = iterate(band, initial, apertures, intensity, from_evidence)
-        converged &= settled
-    lens = _Lens(apertures, iterations, converged, from_evidence, blurs)
+        merging = max(_MERGING / bins.shape[1], 1 / looks) if from_evidence else None
+        intensity = options.intensity(looks)
+        apertures, iterations, settled = iterate(band, initial, lens.apertures, intensity, merging)
+        lens = _Lens(
+            apertures, iterations, lens.converged & settled, from_evidence, options.blurs(looks)
+        )
     for bin, estimate in _estimates(given, band, noise, lens):
         estimates[given.sounding[bin]] = estimate
     return estimates
+
+
+def _lens_of_evidence(given: Scaled, band: Band, start: Start, initial: Real, options: Bf) -> _Lens:
+    powers = start.powers
+    if band.bins.shape[1] > 1:
+        powers = mended(given, band, powers[0], initial > 0, options.noise)[None]
+    apertures = powers * given.transfers.norms**2
+    apertures /= apertures.mean(axis=1, keepdims=True).clip(min=1e-100)
+    return _Lens(apertures, start.rounds, start.converged, unshrink=True, blurs=False)
 
 
 def _unit_noise(noise: Complex) -> tuple[Complex, Complex]:
@@ -109,8 +134,9 @@ def _estimates(
     variances /= given.transfers.norms[cells] ** 2
     n_channels, n_points = given.data.shape[1], lens.apertures.shape[1]
     as_filter = lens.blurs or cells.shape[1] > 4 * n_channels
+    merging, most_eta2 = 1.0 if lens.unshrink else None, _MOST_ETA2 if lens.blurs else np.inf
     for block in blocks(band, cells):
-        fit = posterior(block, variances, lens.unshrink)
+        fit = posterior(block, variances, merging, most_eta2)
         bins = band.bins[:, block.part]
         residual = given.data[bins] - block.columns @ fit.rows
         explained = 1 - np.vecdot(residual, residual).real.mean(axis=-1)
@@ -135,4 +161,6 @@ def _estimates(
                 fit.eta2[at],
             )
             maps = {"aperture": lens.apertures[group]}
-            yield bin, Estimate(power, diagnostics, field, maps, noise[bin] * noise_power[at])
+            warning = _ALL_NOISE if fit.bounded[at] else None
+            fitted_noise = noise[bin] * noise_power[at]
+            yield bin, Estimate(power, diagnostics, field, maps, fitted_noise, warning)

@@ -9,8 +9,9 @@ from sparsebeam_cli.datatypes import Complex, Index, Real
 from sparsebeam_cli.physics.noise import diffuse_coherence
 from sparsebeam_cli.physics.propagation import Paths, Propagation, phasors
 from sparsebeam_cli.problem import Problem
-from sparsebeam_cli.solvers.evidence import NoiseModel, Use, maximise
+from sparsebeam_cli.solvers.evidence import Evidence, NoiseModel, Use, maximise
 from sparsebeam_cli.solvers.evidence_fit import Mask, diagonal
+from sparsebeam_cli.solvers.evidence_scan import Search
 
 # By the `noise` key: whether channels may differ, and whether a diffuse field is added.
 _NOISE_TERMS: dict[str, tuple[Use, Use]] = {
@@ -19,6 +20,10 @@ _NOISE_TERMS: dict[str, tuple[Use, Use]] = {
     "per-channel": ("always", "never"),
     "diffuse": ("never", "always"),
 }
+# A shared aperture is found from evenly spaced bins: as many as this many entries of A allow.
+_SAMPLED_ENTRIES = 3e7
+_SAMPLED_BINS = (32, 256)
+_MOST_HINTS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +41,14 @@ class Transfers:
         return self.model.transfer(self.frequency_hz[bins], single=True)
 
     def chosen(self, bins: Index, cells: Index) -> Complex:
+        if len(bins) == 1:
+            return self.model.transfer(self.frequency_hz[bins], cells[0])
         delay_s, gain = (part[:, cells].swapaxes(0, 1)[:, None] for part in self.model.paths)
         return phasors(1.0, Paths(self.frequency_hz[bins][..., None, None] * delay_s, gain))
 
 
 class Scaled(NamedTuple):
-    """Bins that are not silent, each scaled to unit mean channel power."""
+    """The bins that are not silent, each scaled to unit mean channel power."""
 
     problem: Problem
     sounding: Index  # (F,), their places in the problem
@@ -52,7 +59,7 @@ class Scaled(NamedTuple):
 
 class Start(NamedTuple):
     powers: Real  # (G, N), at the reference, in units of the scale
-    noise: Complex  # (F, M, M), or its diagonal (F, M)
+    noise: Complex  # (G B, M, M), or its diagonal (G B, M)
     rounds: Index  # (G,)
     converged: Mask  # (G,)
 
@@ -60,54 +67,77 @@ class Start(NamedTuple):
 def scaled(problem: Problem) -> Scaled:
     factor = problem.spectra.factor
     power = np.vecdot(factor, factor).real.mean(axis=1)
-    sounding = np.flatnonzero(power > 1e-250)
-    power = power[sounding]
+    sounding = np.flatnonzero(power > np.finfo(power.dtype).tiny)
+    power = power[sounding].astype(float)
     data = factor[sounding] / np.sqrt(power)[:, None, None]
     transfers = Transfers(problem.model, problem.spectra.frequency_hz[sounding])
     return Scaled(problem, sounding, power, data, transfers)
 
 
+def white_start(given: Scaled, bins: Index) -> Start:
+    """No source, and white noise."""
+    powers = np.zeros((len(bins), given.problem.grid.size))
+    rounds = np.zeros(len(bins), int)
+    return Start(powers, np.ones(given.data.shape[:2]), rounds, rounds == 0)
+
+
 def evidence_start(given: Scaled, bins: Index, allowed: Mask, noise: str) -> Start:
     """Maximise the evidence for each row of `bins`, (G, B)."""
-    problem = given.problem
-    model = _noise_model(given, noise)
-    fit = maximise(
-        given.data,
-        bins,
-        given.transfers,
-        problem.grid.edges,
-        allowed,
-        model,
-        problem.spectra.n_independent,
-    )
-    powers = np.zeros((len(bins), problem.grid.size))
-    for row, cells, values in zip(powers, fit.cells, fit.powers, strict=True):
-        row[cells] = values
-    variances = fit.variances.reshape(bins.size, -1)
-    noise_csm = _noise_csm(model, variances, fit.field_level.ravel())
-    return Start(powers, noise_csm, fit.rounds, fit.converged)
+    n_bins = bins.shape[1]
+    most = np.clip(_SAMPLED_ENTRIES // (given.data.shape[1] * len(allowed)), *_SAMPLED_BINS)
+    stride = int(np.ceil(n_bins / most))
+    fit = _fit(given, bins[:, ::stride], allowed, noise)
+    # The noise's shape changes slowly with frequency, and Eq. 20 finds its level in every bin.
+    nearest = np.minimum((np.arange(n_bins) + stride // 2) // stride, fit.field_level.shape[1] - 1)
+    variances = fit.variances[:, nearest].reshape(bins.size, -1)
+    noise_csm = _noise_csm(given, bins.ravel(), variances, fit.field_level[:, nearest].ravel())
+    return Start(fit.powers, noise_csm, fit.rounds, fit.converged)
 
 
-def _noise_model(given: Scaled, noise: str) -> NoiseModel:
+def _fit(given: Scaled, bins: Index, allowed: Mask, noise: str) -> Evidence:
+    problem, used = given.problem, bins.ravel()
     per_channel, correlated = _NOISE_TERMS[noise]
-    model, background = given.problem.model, given.problem.background
-    field = known = None
-    if correlated != "never":
-        speed_m_s = model.medium.sound_speed_m_s
-        field = diffuse_coherence(model.mics_m, given.transfers.frequency_hz, speed_m_s)
-    if background is not None:
-        factor = background.factor[given.sounding]
-        known = factor @ factor.conj().mT / given.power[:, None, None]
-    return NoiseModel(per_channel, correlated, field, known)
+    field = None if correlated == "never" else _diffuse(given, used)
+    transfers = Transfers(problem.model, given.transfers.frequency_hz[used])
+    return maximise(
+        given.data[used],
+        np.arange(bins.size).reshape(bins.shape),
+        Search(transfers, problem.grid.edges, allowed),
+        NoiseModel(per_channel, correlated, field, _background(given, used)),
+        problem.spectra.n_independent,
+        _hints(given, bins),
+    )
 
 
-def _noise_csm(model: NoiseModel, variances: Real, field_level: Real) -> Complex:
-    if model.known is None and not field_level.any():
+def _hints(given: Scaled, bins: Index) -> Mask | None:
+    """The cells that sounded one frame earlier."""
+    previous = given.problem.previous
+    if not previous:
+        return None
+    hints = np.array([previous[bin].power > 0 for bin in given.sounding[bins[:, 0]]])
+    return hints & (hints.sum(axis=1, keepdims=True) <= _MOST_HINTS)
+
+
+def _diffuse(given: Scaled, bins: Index) -> Real:
+    model, frequency_hz = given.problem.model, given.transfers.frequency_hz[bins]
+    return diffuse_coherence(model.mics_m, frequency_hz, model.medium.sound_speed_m_s)
+
+
+def _background(given: Scaled, bins: Index) -> Complex | None:
+    if given.problem.background is None:
+        return None
+    factor = given.problem.background.factor[given.sounding[bins]].astype(complex)
+    known = factor @ factor.conj().mT / given.power[bins, None, None]
+    # A background that is louder than the recording cannot all be in the recording.
+    return known / np.maximum(diagonal(known).real.mean(axis=1), 1)[:, None, None]
+
+
+def _noise_csm(given: Scaled, bins: Index, variances: Real, field_level: Real) -> Complex:
+    csm = _background(given, bins)
+    if field_level.any():
+        field = field_level[:, None, None] * _diffuse(given, bins)
+        csm = field if csm is None else csm + field
+    if csm is None:
         return variances
-    csm = np.zeros((*variances.shape, variances.shape[1]), complex)
-    diagonal(csm)[...] = variances
-    if model.known is not None:
-        csm += model.known
-    if model.field is not None:
-        csm += field_level[:, None, None] * model.field
+    diagonal(csm)[...] += variances
     return csm

@@ -4,7 +4,7 @@ C = A diag(powers) A^H + known + levels[0] diag(channels) + levels[1] field, and
 Axes: G groups that are fitted side by side, B bins that share a group's powers, K cells.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +18,7 @@ NOISE_FLOOR = 1e-6  # of the mean channel power: keeps a noise-free CSM's model 
 _RIDGE = 1e-10
 _LEAST_NOISE_KEPT = 0.01  # in one step, as the cost is far from quadratic in the noise
 _STEP_LENGTHS = (1.0, 0.5, 0.15, 0.03, 0.003)
-_EXCHANGES = 4
+_EXCHANGES, _LATE_EXCHANGES = 4, (7, 11)
 
 
 @dataclass(eq=False)
@@ -40,13 +40,20 @@ class Fit:
     focused: Complex  # (G, B, M, R), C^-1 Y
     cost: Real  # (G,)
 
-    def take(self, groups: Index | Mask) -> Self:
+    def take(self, groups: Index) -> Self:
+        """These groups, in ascending order. If that is all of them, no array is copied."""
+        if len(groups) == len(self.cost):
+            return replace(self)
         parts: dict[str, Any] = {part.name: getattr(self, part.name) for part in fields(self)}
         return type(self)(**{k: v if v is None else v[groups] for k, v in parts.items()})
 
-    def put(self, groups: Index, other: Self) -> None:
-        for name in ("channels", "levels", "powers", "root", "inverse", "focused", "cost"):
-            getattr(self, name)[groups] = getattr(other, name)
+    def put(self, groups: Index, other: Self, rows: Mask | slice = slice(None)) -> None:
+        """Give these groups the parameters and factors of those rows of `other`."""
+        for name in ("levels", "powers", "root", "inverse", "focused", "cost"):
+            if len(groups) == len(self.cost):
+                setattr(self, name, getattr(other, name))
+            else:
+                getattr(self, name)[groups] = getattr(other, name)[rows]
 
     @property
     def variances(self) -> Real:
@@ -86,46 +93,34 @@ def field_score(fit: Fit) -> tuple[Real, Real, Complex]:
     return measured - diagonal(whitened).real.sum(axis=-1), information, whitened
 
 
-def improve(fit: Fit, tolerance: Real, most_steps: int) -> tuple[Mask, Index]:
-    """Lower each cost until a step promises less than `tolerance`. Which settled; the steps."""
-    settled, steps = np.ones(len(fit.cost), bool), np.zeros(len(fit.cost), int)
-    groups, part = np.arange(len(fit.cost)), fit
+def improve(fit: Fit, tolerance: Real, most_steps: int) -> Mask:
+    """Lower each cost until a step gains less than `tolerance`; the groups that got that far."""
+    going = np.isfinite(tolerance)
     for _ in range(most_steps):
-        powers, levels, promised = _scoring_step(part)
-        going = promised > tolerance[groups]
         if not going.any():
-            return settled, steps
-        if not going.all():
-            groups, part = groups[going], part.take(going)
-            powers, levels, promised = powers[going], levels[going], promised[going]
-        before = part.cost.copy()
-        _backtrack(part, powers, levels, promised)
-        steps[groups] += 1
-        if part is not fit:
-            fit.put(groups, part)
-        going = before - part.cost > tolerance[groups]
-        if not going.any():
-            return settled, steps
-        if not going.all():
-            groups, part = groups[going], part.take(going)
-    settled[groups] = False
-    return settled, steps
+            break
+        groups = np.flatnonzero(going)
+        powers, levels, promised = _scoring_step(fit.take(groups))
+        before, worth_it = fit.cost.copy(), promised > tolerance[groups]
+        _backtrack(fit, groups[worth_it], powers[worth_it], levels[worth_it], promised[worth_it])
+        going = before - fit.cost > tolerance
+    return ~going
 
 
-def _backtrack(fit: Fit, powers: Real, levels: Real, promised: Real) -> None:
-    """Move each group as far towards `powers` and `levels` as pays."""
-    waiting = np.arange(len(fit.cost))
+def _backtrack(fit: Fit, groups: Index, powers: Real, levels: Real, promised: Real) -> None:
+    """Move each of these groups as far towards its `powers` and `levels` as pays."""
+    waiting = np.arange(len(groups))
     for length in _STEP_LENGTHS:
-        trial = fit.take(slice(None) if len(waiting) == len(fit.cost) else waiting)  # type: ignore[arg-type]
+        if not len(waiting):
+            return
+        trial = fit.take(groups[waiting])
         trial.powers = trial.powers + length * (powers[waiting] - trial.powers)
         trial.levels = trial.levels + length * (levels[waiting] - trial.levels)
         trial.evaluate()
         wanted = np.minimum(0.3 * length * promised[waiting], 0.1 * fit.data.shape[1])
-        better = trial.cost < fit.cost[waiting] - wanted
-        fit.put(waiting[better], trial if better.all() else trial.take(better))
+        better = trial.cost < fit.cost[groups[waiting]] - wanted
+        fit.put(groups[waiting[better]], trial, better)
         waiting = waiting[~better]
-        if not len(waiting):
-            return
 
 
 def _scoring_step(fit: Fit) -> tuple[Real, Real, Real]:
@@ -196,7 +191,7 @@ def _nonnegative_minimum(curvature: Real, downhill: Real, start: Real, usable: M
         x = np.linalg.solve(system, (target * free)[..., None])[..., 0]
         result[groups] = x
         wrong = free & (x < 0)
-        if exchanges < _EXCHANGES or exchanges % 4 == 3 < 12 - exchanges:
+        if exchanges < _EXCHANGES or exchanges in _LATE_EXCHANGES:
             wrong |= usable & ~free & (target - np.vecdot(matrix, x[:, None]) > 1e-9)
         exchanges += 1
         free, going = free ^ wrong, wrong.any(axis=1)

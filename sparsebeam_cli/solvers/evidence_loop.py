@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Index, Real
-from sparsebeam_cli.solvers.evidence import Columns, packed
+from sparsebeam_cli.solvers.evidence import packed
 from sparsebeam_cli.solvers.evidence_fit import NOISE_FLOOR, Mask, squared
+from sparsebeam_cli.solvers.evidence_scan import Columns
 from sparsebeam_cli.solvers.regularisation import most_probable
 
 # Eq. 18: the relative intensity tau^2, up to a factor, from chi^2 / (B L).
@@ -19,7 +20,7 @@ Intensity = Callable[[Real], Real]
 _BLOCK_ENTRIES = 2_000_000
 _KEPT_ENTRIES = 16_000_000
 _DEAD = 1e-9  # of the strongest cell's power
-_TOLERANCE = 2e-3
+_TOLERANCE = 5e-3
 _MOST_ITERATIONS = 500
 
 
@@ -48,6 +49,7 @@ class Posterior(NamedTuple):
 
     alpha2: Real  # (G, b)
     eta2: Real  # (G, b)
+    bounded: Mask  # (G, b), where Eq. 20 asked for more than the bound on eta^2
     gains: Real  # (G, b, K)
     rows: Complex  # (G, b, K, R), X
     eigenvalues: Real  # (G, b, r)
@@ -80,39 +82,43 @@ def blocks(band: Band, cells: Index) -> Iterator[Block]:
 
 
 def posterior(
-    block: Block, aperture: Real, unshrink: bool, noise_share_limit: float = np.inf
+    block: Block, aperture: Real, merging: float | None = None, most_eta2: float = np.inf
 ) -> Posterior:
     """The MAP sources for a Gaussian prior whose variances are alpha^2 times `aperture`, (G, K).
 
-    `unshrink` gives back the power that the prior takes from a source near the noise.
+    That prior shrinks a cell that is near the noise, and one that is much like its neighbours.
+    Unless `merging` is None the first is undone, and so is the second but for that share of it.
+    `most_eta2` bounds eta^2, in units of the mean eigenvalue.
     """
     aperture = aperture[:, None]
-    eigenvalues, vectors = np.linalg.eigh(
-        (block.seen * aperture[..., None, :]) @ block.seen.conj().mT
-    )
+    gram = (block.seen * aperture[..., None, :]) @ block.seen.conj().mT
+    eigenvalues, vectors = np.linalg.eigh(gram)
     eigenvalues = eigenvalues.clip(min=0)
     adjoint = vectors.conj().mT
     data, seen = adjoint @ block.data, adjoint @ block.seen
     rank, n_channels = block.projector.shape[-2:]
     counts = np.append(np.ones(rank), n_channels - rank)
     rest = block.rest[..., None]
-    alpha2, eta2 = most_probable(
+    alpha2, eta2, bounded = most_probable(
         np.concatenate([eigenvalues, np.zeros_like(rest)], axis=-1),
         np.concatenate([np.vecdot(data, data).real, rest], axis=-1) + NOISE_FLOOR * counts,
         counts,
+        most_eta2,
     )
-    totals = eigenvalues + eta2[..., None]
+    inverse = 1 / (eigenvalues + eta2[..., None])
     gains = np.broadcast_to(aperture, (*eta2.shape, aperture.shape[-1]))
-    if unshrink:
+    if merging is not None:
         weights = squared(seen)
-        passed = ((eigenvalues / totals)[..., None, :] @ weights)[..., 0, :]
-        gains = gains * np.sqrt(weights.sum(axis=-2) / np.maximum(passed, 1e-30))
-    rows = gains[..., None] * (seen.conj().mT @ (data / totals[..., None]))
-    return Posterior(alpha2, eta2, gains, rows, eigenvalues, vectors)
+        # The share of a unit source that comes out at its own cell, and at all cells together.
+        own = (inverse[..., None, :] @ weights)[..., 0, :] * aperture
+        passed = ((eigenvalues * inverse)[..., None, :] @ weights)[..., 0, :] / weights.sum(axis=-2)
+        gains = aperture / np.sqrt(own + merging * (passed - own) + 1e-100)
+    rows = gains[..., None] * (seen.conj().mT @ (data * inverse[..., None]))
+    return Posterior(alpha2, eta2, bounded, gains, rows, eigenvalues, vectors)
 
 
 def iterate(
-    band: Band, initial: Real, start: Real, intensity: Intensity, unshrink: bool
+    band: Band, initial: Real, start: Real, intensity: Intensity, merging: float | None
 ) -> tuple[Real, Index, Mask]:
     """The final apertures (G, N), the iterations and which converged.
 
@@ -139,7 +145,7 @@ def iterate(
         ):
             power = np.zeros(cells.shape)
             for block in kept or blocks(part, cells):
-                fit = posterior(block, aperture / to_unit, unshrink)
+                fit = posterior(block, aperture / to_unit, merging)
                 power += (np.vecdot(fit.rows, fit.rows).real / fit.alpha2[..., None]).sum(axis=1)
             power *= to_unit / band.bins.shape[1]
             live = live & (power >= _DEAD * power.max(axis=1, keepdims=True))

@@ -1,6 +1,7 @@
 """The source power and the regularisation that the data makes most probable (Antoni, Eq. 20)."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sparsebeam_cli.datatypes import Real
 
@@ -9,12 +10,15 @@ _LOG_RANGE = np.linspace(np.log(1e-12), np.log(1e4), 38)
 _NEWTON_STEPS = 3
 
 
-def most_probable(eigenvalues: Real, energies: Real, counts: Real) -> tuple[Real, Real]:
+def most_probable(
+    eigenvalues: Real, energies: Real, counts: Real, most_eta2: float = np.inf
+) -> tuple[Real, Real, NDArray[np.bool_]]:
     """alpha^2 and eta^2 of the model CSM alpha^2 (G G^H + eta^2 I), for each leading index.
 
     The last axis runs over the eigenspaces of G G^H: its eigenvalue, the measured CSM's
     (positive) energy in that space, and the dimension of the space. eta^2 minimises
     sum ln(l + eta^2) + M ln mean(y / (l + eta^2)), and alpha^2 is that mean.
+    The third result tells where eta^2 was cut down to `most_eta2` mean eigenvalues.
     """
     size = counts.sum()
     largest = eigenvalues.max(axis=-1, keepdims=True).clip(min=np.finfo(np.float32).tiny)
@@ -33,9 +37,6 @@ def most_probable(eigenvalues: Real, energies: Real, counts: Real) -> tuple[Real
         step = -slope / np.maximum(curvature, 2 * abs(slope) + 1e-12)
         log_eta = (log_eta + step).clip(_LOG_RANGE[0], _LOG_RANGE[-1])
     eta2 = largest[..., 0] * np.exp(log_eta)
-    return source_power(eigenvalues, energies, size, eta2), eta2
-
-
-def source_power(eigenvalues: Real, energies: Real, size: float, eta2: Real) -> Real:
-    """The most probable alpha^2 for a given eta^2."""
-    return (energies / (eigenvalues + eta2[..., None])).sum(axis=-1) / size
+    bound = most_eta2 * np.maximum(eigenvalues @ counts, largest[..., 0]) / size
+    bounded, eta2 = eta2 > bound, np.minimum(eta2, bound)
+    return (energies / (eigenvalues + eta2[..., None])).sum(axis=-1) / size, eta2, bounded
