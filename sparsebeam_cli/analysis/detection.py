@@ -53,7 +53,8 @@ def _likelihood_gains(problem: Problem, bins: Index, paths: Paths) -> Real:
     spectra = problem.spectra.select(bins)
     channels = len(problem.model.mics_m)
     csm = spectra.csm / spectra.channel_power.sum(axis=1)[:, None, None]
-    own_levels = np.diagonal(csm, axis1=1, axis2=2).real + 1e-12
+    # A few snapshots do not show each channel's own level, but the sources' interference.
+    own_levels = np.diagonal(csm, axis1=1, axis2=2).real + 2 / (channels * spectra.n_independent)
     whiteners = np.stack(
         [np.eye(channels) / np.sqrt(own_levels)[..., None], diffuse_whitener(problem, bins, csm)]
     )

@@ -13,6 +13,7 @@ from sparsebeam_cli.solvers.subspace_fit import Fit, refine, signal_subspace
 
 _FITTED_BINS = 32
 _ROUGH, _FINE = 3.0, 0.05  # log-likelihood left ungained; 0.05 is a third of a standard error
+_FEW = 12  # more points than this sample extended sources, and wander long to no purpose
 _MOST_ADDED = 4
 _MAIN_LOBE = 0.15  # the least share of its beam that an added source has in common with the others
 _SAME_PLACE = 0.1  # radians of `signatures`
@@ -46,12 +47,13 @@ class PointFit:
         self._worth = max(problem.spectra.bin_worth, 1 / len(self._bins))
         columns = subspace.used.sum() * self._worth
         self._chance = chance_level(columns, columns, problem) / self._worth
-        self.fit = Fit(subspace, self._steer, offsets)
-        self._prune(_ROUGH)
-        for _ in range(_MOST_ADDED):
-            if not self._add_one():
-                break
-        self._prune(_FINE)
+        self.fit = Fit(Fit(subspace, self._steer, offsets).with_prior(), self._steer, offsets)
+        self._prune(max(_ROUGH, len(offsets)))
+        if len(self._charts.cells) <= _FEW:
+            for _ in range(_MOST_ADDED):
+                if not self._add_one():
+                    break
+            self._prune(_FINE)
         self.places = self._charts.places(self.fit.parameters)
         self.paths = self._paths()
 
@@ -79,33 +81,49 @@ class PointFit:
         return self.data.apply(steering.reshape(*steering.shape[:2], -1)).reshape(steering.shape)
 
     def _prune(self, tolerance: float) -> None:
-        while True:
-            charts = self._charts
-            self.fit = refine(self.fit, self._steer, charts.lower, charts.upper, tolerance)
-            kept = self._survivors()
-            if len(kept) == len(charts.cells):
+        self.fit = refine(self.fit, self._steer, self._charts.lower, self._charts.upper, tolerance)
+        while len(self._charts.cells) > 1:
+            doubtful = self._doubtful()
+            if len(doubtful) > 1 and self._drop(doubtful, tolerance, self._chance * len(doubtful)):
+                continue
+            if len(doubtful) and self._drop(doubtful[:1], tolerance, 3 * self._chance):
+                continue
+            repeated = self._repeated()
+            if not len(repeated):
                 return
-            self._charts = charts.select(kept)
-            self.fit = Fit(self.fit.subspace, self._steer, self.fit.parameters[kept])
+            self._drop(repeated, tolerance, np.inf)
 
-    def _survivors(self) -> Index:
-        """Neighbours can stand in for each other, so of those only the weakest goes at a time."""
-        count = len(self.fit.parameters)
-        if count == 1:
-            return np.arange(count)
-        if self.fit.significance.min() >= self._chance:
-            return self._distinct()
+    def _drop(self, sources: Index, tolerance: float, most_loss: float) -> bool:
+        """Refit without these sources, and keep to that unless it loses more than `most_loss`."""
+        fit, charts = self.fit, self._charts
+        kept = np.delete(np.arange(len(charts.cells)), sources)
+        self._charts = charts.select(kept)
+        smaller = Fit(fit.subspace, self._steer, fit.parameters[kept])
+        self.fit = refine(smaller, self._steer, self._charts.lower, self._charts.upper, tolerance)
+        if fit.lead_over(self.fit) < most_loss:
+            return True
+        self.fit, self._charts = fit, charts
+        return False
+
+    def _doubtful(self) -> Index:
+        """Sources that may be chance, the likeliest first; of neighbours only one, as they can
+        stand in for each other.
+        """
+        significance = self.fit.significance
+        count = min(np.count_nonzero(significance < self._chance), len(significance) - 1)
+        order = np.argsort(significance)[:count]
+        if count < 2:
+            return order
         inverse = abs(self.fit.inverse_gram) ** 2
         own = np.sqrt(np.diagonal(inverse, axis1=1, axis2=2))
         overlap = (inverse / own[:, None] / own[..., None]).mean(axis=0)
-        doubtful = np.count_nonzero(self.fit.significance < self._chance)
-        dropped = np.zeros(count, bool)
-        for source in np.argsort(self.fit.significance)[: min(doubtful, count - 1)]:
-            dropped[source] = overlap[source] @ dropped < _STAND_IN
-        return np.flatnonzero(~dropped)
+        chosen = np.zeros(len(significance), bool)
+        for source in order:
+            chosen[source] = overlap[source] @ chosen < _STAND_IN
+        return order[chosen[order]]
 
-    def _distinct(self) -> Index:
-        """All but the weaker of two points that are nearer than one source can seem to be wide.
+    def _repeated(self) -> Index:
+        """The weaker of two points that are nearer than one source can seem to be wide.
 
         A bin holds sound of the frequencies beside it too, which smears a source off the axis.
         """
@@ -119,7 +137,7 @@ class PointFit:
         offsets -= along.clip(-most, most)[..., None] * stretch
         same = np.vecdot(offsets, offsets) < _SAME_PLACE**2
         order = np.argsort(-(abs(self.fit.amplitudes) ** 2).sum(axis=(0, 2)))
-        return np.sort(order[~np.tril(same[order][:, order], -1).any(axis=1)])
+        return order[np.tril(same[order][:, order], -1).any(axis=1)]
 
     def _paths(self) -> Paths:
         places = self._charts.places(self.fit.parameters)
@@ -142,7 +160,7 @@ class PointFit:
         self.fit = Fit(fit.subspace, self._steer, np.r_[fit.parameters, 0 * fit.parameters[:1]])
         self._prune(_ROUGH / 4)
         grown = len(self._charts.cells) > len(charts.cells)
-        if self.fit.cost < fit.cost - (self._chance if grown else _ROUGH):
+        if self.fit.lead_over(fit) > (self._chance if grown else _ROUGH):
             return True
         self.fit, self._charts = fit, charts
         return False
@@ -158,6 +176,6 @@ def _unmixed(data: Whitened, paths: Paths) -> Complex:
     whole = np.einsum("fmm->f", data.csm).real
     noise = (whole - np.einsum("fkl,flk->f", inverse, focused).real) / (channels - count)
     # Where the array cannot tell sources apart, a ridge keeps the misfit from swelling them.
-    ridge = (noise / np.maximum(whole, 1e-300)).clip(min=0) / 8 + 1e-9
-    inverse = np.linalg.inv(gram * (1 + ridge[:, None, None] * np.eye(count)))
+    ridge = (noise / np.maximum(whole, 1e-300)).clip(min=0)[:, None, None] + 1e-9
+    inverse = np.linalg.inv(gram * (1 + ridge * np.eye(count))) * (1 + ridge)
     return inverse @ (focused - noise[:, None, None] * gram) @ inverse

@@ -25,7 +25,8 @@ _HOLLOW = 1.5  # kurtosis; 1.8 for an even line, and 1 for its two ends alone
 _EVEN = 10 ** (-8 / 10)  # the least ratio of two neighbours' powers
 _CORE = 0.5  # of the highest blurred power, down to which a source goes on
 _LOPSIDED = 0.6  # Mardia's skewness; 0 for any symmetric shape, 2 and more for a triangle
-_CROWD = 8
+_VAGUE = 0.7  # relative error of two neighbours' powers past which only their sum means anything
+_CROWD = 9
 _IN_PHASE = 0.8
 
 
@@ -35,7 +36,7 @@ def fitted_rows(points: PointFit, weights: Real) -> list[Source]:
     powers = source_csm.diagonal().real.clip(min=1e-300)
     errors, power_errors = points.standard_errors(weights, powers)
     rows = []
-    for group in _groups(points, powers):
+    for group in _groups(points, powers, power_errors > _VAGUE * powers):
         power, first = source_csm[group][:, group].sum().real, group[0]
         if power > 0 and len(group) == 1:
             rows.append(point_row(grid, places[first], power, errors[first], power_errors[first]))
@@ -44,14 +45,14 @@ def fitted_rows(points: PointFit, weights: Real) -> list[Source]:
     return rows
 
 
-def _groups(points: PointFit, powers: Real) -> list[Index]:
+def _groups(points: PointFit, powers: Real, vague: Index) -> list[Index]:
     if len(powers) == 1:
         return [np.array([0])]
     signature = signatures(points.paths, points.centre_hz)
     distance = separations(signature)
     near = np.triu(distance < _UNRESOLVED, 1)
     even = np.minimum.outer(powers, powers) > _EVEN * np.maximum.outer(powers, powers)
-    together = even & (distance < _CLOSE)
+    together = (even & (distance < _CLOSE)) | (near & vague & vague[:, None])
     if np.count_nonzero(near & even) < 2:
         return components(together)
     near[near] = _bridged(points, *np.nonzero(near))
@@ -113,7 +114,7 @@ def _is_regular(signature: Real, powers: Real, room: int) -> bool:
     skewness = shares @ (standard @ standard.T) ** 3 @ shares
     if not is_line:
         is_round = spreads[1] > _ROUND * spreads[0]
-        return bool(skewness < _LOPSIDED * (2 if is_round and len(shares) > 4 else 0.5))
+        return bool(skewness < _LOPSIDED * (1 if is_round else 0.5))
     if room > 1 and len(shares) > 3:  # chance seldom puts four points in a row
         return True
     return bool(skewness < _LOPSIDED and shares @ standard[:, 0] ** 4 > _HOLLOW)

@@ -18,9 +18,7 @@ def find_sources(
     problem: Problem, estimates: Sequence[Estimate], weights: Real, kind: MapKind
 ) -> list[Source]:
     """The sources of the map sum(weights[f] * estimates[f].power), strongest first."""
-    power = np.zeros(problem.grid.size)
-    for weight, estimate in zip(weights, estimates, strict=True):
-        power += weight * estimate.power
+    power = weights @ np.array([estimate.power for estimate in estimates])
     if not (power.max() > 0 and (weights @ problem.spectra.channel_power).max() > 0):
         return []
     if kind == "sparse":

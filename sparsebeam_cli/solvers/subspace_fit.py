@@ -7,7 +7,7 @@ the weight of the loud eigenvectors, widen the error bars, and make no source si
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,7 +19,7 @@ Steer = Callable[[Real], Complex]
 
 _MOST_COLUMNS = 24
 _MOST_STEPS = 30
-_RIDGE = 1e-10  # keeps identical columns solvable
+_LEAST_RIDGE = 1e-10  # keeps identical columns solvable
 _EDGE_MARGIN = 0.4  # by which the largest singular value of noise seldom passes its limit
 _NEAREST = 1e-3  # a column with less than this share outside the others' span is nothing new
 _FINEST_VARIANCE = 1e-11  # of the strongest eigenvalue: what noise-free data is trusted to
@@ -31,6 +31,9 @@ class Subspace:
     least_variance: Real  # (F, J)
     used: Real  # (F, J): 1, or 0 where a bin has fewer than J columns
     noise_power: Real  # (F,)
+    # The prior that no source is much louder than the whole field. Without it two points would
+    # close up, with huge opposite amplitudes, to mimic a feature of the misfit.
+    ridge: Real | float = _LEAST_RIDGE  # (F,), as a share of each column's squared norm
 
 
 def signal_subspace(factor: Complex, n_independent: float) -> Subspace:
@@ -69,11 +72,13 @@ class Fit:
         self._owner = np.repeat(np.arange(count), parameters.shape[1])
         adjoint = self.transfer.conj().mT
         gram = adjoint @ self.transfer
-        self.inverse_gram = np.linalg.inv(gram * (1 + _RIDGE * np.eye(count)))
+        self._ridge = np.diagonal(gram, axis1=1, axis2=2).real * np.reshape(subspace.ridge, (-1, 1))
+        self.inverse_gram = np.linalg.inv(gram + self._ridge[..., None] * np.eye(count))
         self.unmixer = self.inverse_gram @ adjoint
         self.amplitudes = self.unmixer @ subspace.columns  # (F, K, J)
         self._residual = subspace.columns - self.transfer @ self.amplitudes
         self._misfit = np.vecdot(self._residual, self._residual, axis=1).real
+        self._misfit += (self._ridge[:, None] @ abs(self.amplitudes) ** 2)[:, 0]
         self._freedom = channels - count
         self.variance = np.maximum(self._misfit / self._freedom, subspace.least_variance)
         self.cost = float(self._column_costs(self._misfit).sum())
@@ -88,7 +93,7 @@ class Fit:
     def information(self) -> Real:
         """Fisher's, of the parameters when the amplitudes are unknown, (K D, K D)."""
         outside = self._slopes - self.transfer @ self._leaks
-        information = 2 * ((outside.conj().mT @ outside) * self._strengths).real.sum(axis=0)
+        information = 2 * ((self._slopes.conj().mT @ outside) * self._strengths).real.sum(axis=0)
         # A parameter that changes nothing (azimuth at a pole) gets a huge variance, not none.
         return information + np.diag(1e-9 + 1e-10 * information.diagonal())
 
@@ -109,6 +114,16 @@ class Fit:
         remains = 1 - np.vecdot(pull, shift) / 2 / np.maximum(quadratic, 1e-300)
         misfit = self._misfit + (lost * remains.clip(0, 1)[:, None]).swapaxes(0, 1)
         return self._column_costs(misfit).sum(axis=(1, 2)) - self.cost
+
+    def with_prior(self) -> Subspace:
+        """The same data, with the ridge that this fit's misfit calls for."""
+        first = self.subspace.columns[..., 0]
+        ridge = self.variance[:, 0] / np.vecdot(first, first).real
+        return replace(self.subspace, ridge=ridge.clip(min=_LEAST_RIDGE))
+
+    def lead_over(self, other: "Fit") -> float:
+        """In log-likelihood, over a fit with no more sources."""
+        return float(self._column_costs(other._misfit).sum()) - self.cost
 
     @property
     def excess(self) -> float:
