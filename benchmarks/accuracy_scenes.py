@@ -33,7 +33,7 @@ def point_scenes(seeds):
     for seed, frequency_hz, coherent, mismatch in product(seeds, _FREQUENCIES_HZ, (0, 1), (0, 1)):
         key = (1, seed, frequency_hz, coherent, mismatch)
         rng = np.random.default_rng(key)
-        places_m = _spaced(rng, rng.integers(1, 9), 0.1, lambda: rng.uniform(-0.45, 0.45, 2))
+        places_m = _spaced(rng, rng.integers(1, 9), 0.1, _anywhere)
         points_m = np.c_[places_m, np.ones(len(places_m))]
         signals = _signals(rng, len(points_m), coherent, (200,))
         clean = monopoles(spiral(), points_m, frequency_hz) @ signals
@@ -72,18 +72,22 @@ def direction_scenes(seeds):
     for seed, count, coherent, mismatch in product(seeds, (1, 2, 3, 4), (0, 1), (0, 1)):
         key = (3, seed, count, coherent, mismatch)
         rng = np.random.default_rng(key)
-
-        def draw(rng=rng):
-            azimuth = rng.uniform(0, 2 * np.pi)
-            return np.array([np.cos(azimuth), np.sin(azimuth), 0])
-
-        directions = _spaced(rng, count, np.radians(20), draw)
+        directions = _spaced(rng, count, np.radians(20), _any_direction)
         signals = _signals(rng, count, coherent, (len(bins_hz), 50)).transpose(1, 0, 2)
         lead_s = mics_m @ directions.T / SPEED_M_S
         clean = np.exp(2j * np.pi * bins_hz[:, None, None] * lead_s) @ signals
         problem = problem_of(_recorded(rng, clean, mismatch), bins_hz, mics_m, grid)
         targets = _point_targets(directions, np.mean(abs(signals) ** 2, axis=2).sum(axis=0))
         yield Scene(_name(key), 2000, coherent, mismatch, problem, targets)
+
+
+def _anywhere(rng):
+    return rng.uniform(-0.45, 0.45, 2)
+
+
+def _any_direction(rng):
+    azimuth = rng.uniform(0, 2 * np.pi)
+    return np.array([np.cos(azimuth), np.sin(azimuth), 0])
 
 
 def _name(key):
@@ -93,7 +97,7 @@ def _name(key):
 def _spaced(rng, count, least, draw):
     places = []
     while len(places) < count:
-        place = draw()
+        place = draw(rng)
         if all(np.linalg.norm(place - other) >= least for other in places):
             places.append(place)
     return np.array(places)

@@ -26,7 +26,7 @@ class Score(NamedTuple):
 
 
 def match_radius(wavelength_m: float, aperture_m: float, range_m: float, step: float) -> float:
-    """Half the width of the array's main lobe at -3 dB is about twice this; a grid may be coarser.
+    """About a quarter of the main lobe's width, unless the grid is coarser than that.
 
     For directions `range_m` is 1, and the radius and the grid's `step` are in radians.
     """

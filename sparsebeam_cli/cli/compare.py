@@ -44,7 +44,9 @@ def compare(
     from sparsebeam_cli.pipeline.compare import compare_methods, load_configs
     from sparsebeam_cli.pipeline.gathering import gather_one, spooled
     from sparsebeam_cli.pipeline.workers import Workers
+    from sparsebeam_cli.views.comparison import draw_comparison
     from sparsebeam_cli.views.comparison_table import comparison_json, comparison_text
+    from sparsebeam_cli.views.sheet import check_figure_path, save_figure
 
     loaded = load_configs(config, overrides, methods)
     with spooled(gather_one(inputs)) as given, Workers(jobs) as workers:
@@ -52,9 +54,11 @@ def compare(
             truth_file = truth_path(given.paths[0])
         truth = read_truth(truth_file) if truth_file else None
         figure = output or Path(f"{given.stem}.compare.png")
+        check_figure_path(figure, given.paths + loaded[0].files, force)
         configs = [each.config for each in loaded]
         with progress_bars() as progress:
             entries = list(compare_methods(given, configs, truth, workers, progress))
+    save_figure(draw_comparison([each.result for each in entries]), figure, force=force)
     for warning in dict.fromkeys(text for each in entries for text in each.result.warnings):
         warn(warning)
     if as_json:
@@ -63,3 +67,5 @@ def compare(
         lines = comparison_text(entries)
     for line in lines:
         click.echo(line)
+    if output is None and not as_json:
+        click.echo(f"Wrote {figure}", err=True)

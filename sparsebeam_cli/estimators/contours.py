@@ -13,6 +13,7 @@ class Contours:
     """A grid's edges and its cells' diagonals: axis neighbours alone favour upright boxes."""
 
     def __init__(self, grid: Grid) -> None:
+        self.grid = grid
         adjacent = sparse.csr_array(
             (np.ones(len(grid.edges)), tuple(grid.edges.T)), shape=(grid.size, grid.size)
         )

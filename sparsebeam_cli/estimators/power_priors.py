@@ -1,16 +1,17 @@
 """One bin's power fit: with the penalties as given, or with weights chosen from the data."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Estimate, Grid, Real
+from sparsebeam_cli.datatypes import Complex, Estimate, Real
 from sparsebeam_cli.estimators.contours import Contours
 from sparsebeam_cli.estimators.mu import absolute
 from sparsebeam_cli.problem import Problem
-from sparsebeam_cli.solvers.nonnegative import CovarianceFit, Penalty, fit_powers
-from sparsebeam_cli.solvers.nonnegative_newton import interior_point
+from sparsebeam_cli.solvers.nonnegative import CovarianceFit, Penalty, Solution, fit_powers
+from sparsebeam_cli.solvers.nonnegative_newton import Point, Program, interior_point
 
 if TYPE_CHECKING:
     from sparsebeam_cli.estimators.power_fit import PowerFusedLasso
@@ -20,6 +21,7 @@ _DETECTION = 3.0
 _PILOT_FUSION = 0.03
 _FUSION = 0.6
 _PILOT_GAP = 0.03
+_ROUNDS = 1
 # Loading of the misfit's weighting, in shares of the CSM's largest eigenvalue: for microphone
 # mismatch, and for each share of a source that is lost by standing one cell away from it.
 _LEAST_LOADING = 0.01
@@ -39,59 +41,84 @@ def _fit_bin(
 ) -> Estimate:
     grid, model, spectra = problem.grid, problem.model, problem.spectra
     csm = spectra.csm[index].astype(complex)
-    if not csm.any():
+    channel_power = csm.diagonal().real.clip(min=0)
+    if not channel_power.any():
         return Estimate(np.zeros(grid.size), _diagnostics(True, 0, 0, 0, 0, 0))
-    unit = np.linalg.norm(csm)
-    csm /= unit
+    # Each channel's noise is one more column. A pedestal under it lets it be negative, which is
+    # the same as removing the diagonal, until the map would claim twice the measured power.
     n_noises = len(csm) if options.remove_diagonal else 0
+    pedestal = channel_power * (options.remove_diagonal and contours is None)
+    unit = np.linalg.norm(csm + np.diag(pedestal))
     unit_columns = model.transfer(spectra.frequency_hz[index]) / model.column_norms
-    plain = CovarianceFit(
-        np.hstack([unit_columns, np.eye(len(csm), n_noises)]), csm, grid.edges, n_noises
-    )
-    solver = interior_point
-    if options.solver == "osqp":
-        from sparsebeam_cli.solvers.nonnegative_osqp import by_osqp as solver
-    solve = partial(fit_powers, solve=solver)
+    columns = np.hstack([unit_columns, np.eye(len(csm), n_noises)])
+    fit = CovarianceFit(columns, (csm + np.diag(pedestal)) / unit, grid.edges, n_noises)
 
-    # From here up the map is zero.
-    own_share = np.abs(unit_columns.T) ** 2 @ csm.diagonal().real if n_noises else 0
-    largest = 2 * max((plain.focused[: grid.size] - own_share).max(), 0) * unit
+    on_diagonal = np.stack([pedestal, channel_power * options.remove_diagonal])
+    from_pedestal, from_diagonal = on_diagonal @ (model.paths.gain / model.column_norms) ** 2
+    focused = fit.focused[: grid.size] * unit - from_pedestal
+    largest = 2 * max((focused - from_diagonal).max(), 0)  # from this mu_1 up the map is zero
     mu_1, mu_tv = absolute(options.mu_1, largest), absolute(options.mu_tv, largest)
     scatter = 2 / np.sqrt(spectra.n_independent)
-    cell_weights = _above_noise(plain, scatter) if mu_1 is None else mu_1 / unit
-    cell_weights = np.where(np.arange(grid.size + n_noises) < grid.size, cell_weights, 0)
+    cell_weights = np.zeros(grid.size + n_noises)
+    cell_weights[: grid.size] = _above_noise(csm, focused, scatter) if mu_1 is None else mu_1
 
+    solve = partial(fit_powers, solve=_solver(options.solver))
     if contours is None:
         assert mu_tv is not None
-        penalty = Penalty(cell_weights, np.full(len(grid.edges), mu_tv / unit))
-        power, gap, iterations = solve(plain, penalty, options.tolerance)
+        penalty = Penalty(cell_weights / unit, np.full(len(grid.edges), mu_tv / unit))
+        power, gap, iterations = solve(fit, penalty, options.tolerance)
     else:
-        rough = solve(plain, Penalty(cell_weights, np.zeros(len(grid.edges))), _ROUGH_GAP)
-        misfit = np.linalg.norm(plain.residual(rough.power))
-        # Coherence and mismatch leave a misfit that no longer average removes.
-        scatter = max(scatter, 2 * misfit / csm.trace().real)
-        fit, to_power = _weighted(plain, grid, contours, misfit)
-        cell_weights *= (fit.squared_norms / plain.squared_norms) ** 2 / to_power
-        fusion = scatter * fit.focused[fit.edges].mean(axis=1).clip(min=0) * contours.nearness
-        pilot = solve(
-            fit, Penalty(cell_weights, _PILOT_FUSION * fusion), _PILOT_GAP, rough.power / to_power
+        (power, gap, iterations), penalty = _fit_adaptively(
+            fit, cell_weights / unit, scatter, contours, solve, options.tolerance
         )
-        fusion *= _FUSION * contours.along(pilot.power[: grid.size])
-        penalty = Penalty(cell_weights, fusion)
-        power, gap, iterations = solve(fit, penalty, options.tolerance, pilot.power)
-        power, iterations = power * to_power, iterations + pilot.iterations
-
-    explained = min(power[: grid.size].sum() / csm.trace().real, 1)
+    sources, noise = np.split(power * unit, [grid.size])
     diagnostics = _diagnostics(
         gap <= options.tolerance,
         iterations,
-        explained,
+        min(sources.sum() / channel_power.sum(), 1),
         gap,
-        penalty.cells.max() * unit if mu_1 is None else mu_1,
+        cell_weights.max(),
         penalty.edges.max(initial=0) * unit if mu_tv is None else mu_tv,
     )
-    noise = power[grid.size :] * unit if n_noises else None
-    return Estimate(power[: grid.size] * unit / model.column_norms**2, diagnostics, noise=noise)
+    fitted_noise = (noise - pedestal).clip(min=0) if n_noises else None
+    return Estimate(sources / model.column_norms**2, diagnostics, noise=fitted_noise)
+
+
+def _solver(name: str) -> Callable[[Program, float], Point]:
+    if name == "newton":
+        return interior_point
+    from sparsebeam_cli.solvers.nonnegative_osqp import by_osqp
+
+    return by_osqp
+
+
+def _fit_adaptively(
+    plain: CovarianceFit,
+    cell_weights: Real,
+    scatter: float,
+    contours: Contours,
+    solve: Callable[..., Solution],
+    tolerance: float,
+) -> tuple[Solution, Penalty]:
+    """Three solves: to learn how well the model holds, where the contours run, and the map.
+
+    The last fuses firmly along the contours and hardly across them, so edges keep their height.
+    """
+    rough = solve(plain, Penalty(cell_weights, np.zeros(len(plain.edges))), _ROUGH_GAP)
+    misfit = float(np.linalg.norm(plain.residual(rough.power)))
+    # Coherence and mismatch leave a misfit that no longer average removes.
+    scatter = max(scatter, 2 * misfit / plain.covariance.trace().real)
+    fit, to_power = _weighted(plain, contours, misfit)
+    cell_weights = cell_weights * (fit.squared_norms / plain.squared_norms) ** 2 / to_power
+    fusion = scatter * fit.focused[fit.edges].mean(axis=1).clip(min=0) * contours.nearness
+    penalty = Penalty(cell_weights, _PILOT_FUSION * fusion)
+    found = solve(fit, penalty, _PILOT_GAP, rough.power / to_power)
+    iterations = rough.iterations + found.iterations
+    for index in range(_ROUNDS):
+        along = contours.along(found.power[: contours.grid.size])
+        penalty = Penalty(cell_weights, _FUSION * fusion * along)
+        found = solve(fit, penalty, tolerance if index == _ROUNDS - 1 else _PILOT_GAP, found.power)
+    return Solution(found.power * to_power, found.gap, iterations + found.iterations), penalty
 
 
 def _diagnostics(*values: float) -> dict[str, float]:
@@ -99,25 +126,24 @@ def _diagnostics(*values: float) -> dict[str, float]:
     return dict(zip(names, map(float, values), strict=True))
 
 
-def _above_noise(fit: CovarianceFit, scatter: float) -> Real:
+def _above_noise(csm: Complex, focused: Real, scatter: float) -> Real:
     """L1 weights that keep noise out of the map, and fade where the beamformer sees a source."""
-    values = np.linalg.eigvalsh(fit.covariance)
+    values = np.linalg.eigvalsh(csm)
     noise = values[(len(values) - 1) // 2]
-    if noise < 1e-12:
-        return np.zeros_like(fit.focused)
+    if noise < 1e-12 * values[-1]:
+        return np.zeros_like(focused)
     weight = _DETECTION * scatter * noise
-    return weight / (1 + ((fit.focused - noise).clip(min=0) / weight) ** 2)
+    return weight / (1 + ((focused - noise).clip(min=0) / weight) ** 2)
 
 
-def _weighted(
-    fit: CovarianceFit, grid: Grid, contours: Contours, misfit: float
-) -> tuple[CovarianceFit, Real]:
+def _weighted(fit: CovarianceFit, contours: Contours, misfit: float) -> tuple[CovarianceFit, Real]:
     """The fit with the CSM's strong components turned down, and what makes its q a power.
 
     Strong components scatter most, so this is nearer to maximum likelihood and resolves more.
     But it magnifies every error of the model, so a coarse grid gets little of it.
     Its q are densities, as cells on a sphere or a mesh differ in size.
     """
+    grid = contours.grid
     some_edges = grid.edges[:: 1 + len(grid.edges) // 256]
     overlap = np.abs(np.vecdot(*fit.columns.T[some_edges.T])) ** 2
     loading = _LEAST_LOADING + _LOADING_PER_LOSS * (1 - overlap).sum() / max(len(overlap), 1)

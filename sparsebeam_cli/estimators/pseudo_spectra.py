@@ -31,6 +31,10 @@ class Music(Options):
 class SrpPhat(Options):
     name: Literal["srp-phat"] = "srp-phat"
 
+    @property
+    def wants_phases(self) -> bool:
+        return True
+
 
 def music(problem: Problem, options: Music) -> list[Estimate]:
     """Schmidt's 1 / |E^H e|^2, for the noise eigenvectors E and unit steering vectors e."""
@@ -65,7 +69,9 @@ def _count_sources(strongest_first: Real, n_snapshots: float) -> Index:
 def srp_phat(problem: Problem, options: SrpPhat) -> list[Estimate]:
     """Steered response power of the phases alone: 1 where all channels agree on a point."""
     spectra = problem.spectra
-    if spectra.snapshots is None:
+    if spectra.phase_csm is not None:
+        phases = spectra.phase_csm
+    elif spectra.snapshots is None:  # a stored CSM no longer has the blocks' own phases
         phases = _unit_modulus(spectra.csm)
     else:
         whitened = _unit_modulus(spectra.snapshots)

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -71,7 +72,8 @@ def compare_methods(
         plan = job.measurement.plan
         size = 16 * len(plan.time_s) * len(plan.frequency_hz) * len(job.model.mics_m) ** 2
         refuse_above(MAX_SPECTRA_BYTES, size, "bytes of spectra", "set input.duration_s")
-        frames = list(job.measurement.frames(workers.jobs, lambda done: progress("spectra", done)))
+        phases = any(config.method.wants_phases for config in configs)
+        frames = list(job.measurement.frames(workers.jobs, partial(progress, "spectra"), phases))
         for index, config in enumerate(configs):
             progress("methods", index / len(configs))
             own = {"method": config.method, "regions": config.regions}

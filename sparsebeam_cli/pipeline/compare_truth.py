@@ -90,13 +90,11 @@ class Referee:
 
     def _share_in_frame(self, source: TrueSource, time_s: float) -> Real | float:
         """The frame's mean square, over that of the whole recording."""
-        measurement = self._job.measurement
-        if source.active_s is None or measurement.plan.blocks is None:
+        plan, duration_s = self._job.measurement.plan, self._truth.duration_s
+        if source.active_s is None or plan.blocks is None or duration_s is None:
             return 1.0
-        plan = measurement.plan
-        rate_hz = plan.frequency_hz[0] / plan.bins[0] * measurement.plan.blocks.size
-        frame_s = measurement.plan.blocks.frame_samples / rate_hz
-        duration_s = getattr(self._truth, "duration_s", None) or frame_s * len(plan.time_s)
+        rate_hz = plan.frequency_hz[0] / plan.bins[0] * plan.blocks.size
+        frame_s = plan.blocks.frame_samples / rate_hz
         return _covered(source.active_s, np.array(time_s), frame_s) * duration_s / frame_s
 
     def _nearness(self, source: TrueSource) -> float:
