@@ -14,8 +14,9 @@ from sparsebeam_cli.solvers.evidence_fit import (
     Fit,
     Mask,
     diagonal,
-    field_score,
     improve,
+    noise_score,
+    squared,
 )
 from sparsebeam_cli.solvers.evidence_pair import simplified
 from sparsebeam_cli.solvers.evidence_scan import SIGNIFICANT, Search, choose, residual_of, scan
@@ -73,12 +74,12 @@ def maximise(
         np.zeros(n_groups, int),
         np.zeros(n_groups, bool),
     )
-    settled = np.zeros(n_groups, bool)
+    settled, ceiling = np.zeros(n_groups, bool), _most_own_noise(fit.data)
     for round_ in range(1, _MOST_ROUNDS + 1):
         residual = residual_of(fit)
         # A model that misses scatters like one that is fitted to fewer snapshots.
         worth = np.clip(n_channels**2 / (residual.misfit.mean(axis=1) + 1e-12), 1, n_snapshots)
-        changed = _reshape_channels(fit, worth, noise.per_channel)
+        changed = _reshape_channels(fit, ceiling[groups], worth, noise.per_channel)
         if changed.any():
             residual = residual_of(fit)
         # The cells go first, since at low frequency a diffuse field looks much like one source.
@@ -149,12 +150,22 @@ def _evaluate(fit: Fit, chosen: Mask) -> None:
         fit.put(groups, part)
 
 
-def _reshape_channels(fit: Fit, worth: Real, use: Use) -> Mask:
+def _most_own_noise(data: Complex) -> Real:
+    """Twice each channel's power that the most coherent other channel does not share."""
+    csm = data @ data.conj().mT
+    power = diagonal(csm).real + NOISE_FLOOR
+    shared = squared(csm) / power[..., None, :]
+    diagonal(shared)[...] = 0
+    return 2 * (power - shared.max(axis=-1)).clip(min=0)
+
+
+def _reshape_channels(fit: Fit, ceiling: Real, worth: Real, use: Use) -> Mask:
     """Let the channels' noise differ as far as sampling cannot explain it; which groups changed."""
     if use == "never":
         return np.zeros(len(worth), bool)
     ratio = np.vecdot(fit.focused, fit.focused).real / diagonal(fit.inverse).real
-    logs = np.log(fit.channels * ratio + NOISE_FLOOR)
+    # The ceiling keeps a narrow beam, which meets few microphones, from passing for their noise.
+    logs = np.log(np.minimum(fit.variances * ratio, ceiling) + NOISE_FLOOR)
     freedom = logs.shape[-1] - 1
     median = np.sort(logs)[..., (freedom + 1) // 2, None]
     logs = np.maximum(logs, median + np.log(_QUIETEST_CHANNEL))
@@ -174,8 +185,11 @@ def _admit_field(fit: Fit, worth: Real) -> Mask:
     """Switch the correlated noise on where the residual calls for it; those groups."""
     if fit.field_on.all():
         return ~fit.field_on
-    slope, information, _ = field_score(fit)
-    score = (slope / np.sqrt(information)).sum(axis=1) * np.sqrt(worth / slope.shape[1])
+    slope, information = noise_score(fit, with_field=True)
+    like_white = information[..., 0, 1] / information[..., 0, 0]
+    distinct = information[..., 1, 1] - like_white * information[..., 0, 1]
+    scores = (slope[..., 1] - like_white * slope[..., 0]) / np.sqrt(distinct)
+    score = scores.sum(axis=1) * np.sqrt(worth / scores.shape[1])
     admitted = ~fit.field_on & (score > SIGNIFICANT)
     fit.field_on |= admitted
     return admitted

@@ -60,6 +60,11 @@ class Fit:
         """The uncorrelated noise in each channel, (G, B, M)."""
         return self.levels[..., :1] * self.channels
 
+    def through_field(self, vectors: Complex) -> Complex:
+        """field @ vectors, in real arithmetic."""
+        assert self.field is not None
+        return (self.field @ np.ascontiguousarray(vectors).view(float)).view(complex)
+
     def evaluate(self) -> None:
         """Bring the factors and the cost up to date with the parameters."""
         model = (self.columns * self.powers[:, None, None]) @ self.columns.conj().mT
@@ -84,13 +89,23 @@ def squared(values: Complex) -> Real:
     return values.real**2 + values.imag**2
 
 
-def field_score(fit: Fit) -> tuple[Real, Real, Complex]:
-    """The cost's downhill slope along the field's level, its information, and C^-1 field."""
-    assert fit.field is not None
-    whitened = fit.inverse @ fit.field
-    measured = np.vecdot(fit.focused, fit.field @ fit.focused).real.sum(axis=-1)
-    information = (whitened * whitened.mT).real.sum(axis=(-2, -1))
-    return measured - diagonal(whitened).real.sum(axis=-1), information, whitened
+def noise_score(fit: Fit, with_field: bool) -> tuple[Real, Real]:
+    """The cost's downhill slope along the two noise levels, (G, B, 2), and their information."""
+    slope = np.zeros_like(fit.levels)
+    information = np.zeros((*slope.shape, 2)) + np.eye(2)
+    channels = fit.channels[..., None, :]
+    surplus = np.vecdot(fit.focused, fit.focused).real - diagonal(fit.inverse).real
+    slope[..., 0] = np.vecdot(fit.channels, surplus)
+    information[..., :1, :1] = channels @ squared(fit.inverse) @ channels.mT
+    if with_field:
+        whitened = fit.through_field(fit.inverse)
+        measured = np.vecdot(fit.focused, fit.through_field(fit.focused)).real.sum(axis=-1)
+        slope[..., 1] = measured - diagonal(whitened).real.sum(axis=-1)
+        information[..., 1, 1] = np.einsum("...ij,...ji->...", whitened, whitened).real
+        mixed = np.vecdot(fit.channels, np.vecdot(fit.inverse, whitened, axis=-2).real)
+        information[..., 0, 1] = information[..., 1, 0] = mixed
+    diagonal(information)[...] *= 1 + 1e-6  # a diffuse field can be as good as white
+    return slope, information
 
 
 def improve(fit: Fit, tolerance: Real, most_steps: int) -> Mask:
@@ -131,20 +146,12 @@ def _scoring_step(fit: Fit) -> tuple[Real, Real, Real]:
     slope = (np.vecdot(outputs, outputs).real - diagonal(overlaps).real).sum(axis=1)
     information = squared(overlaps).sum(axis=1)
 
-    noise_slope = np.zeros_like(fit.levels)
-    noise_information = np.zeros((*fit.levels.shape, 2)) + np.eye(2)
+    with_field = bool(fit.field_on.any())
+    noise_slope, noise_information = noise_score(fit, with_field)
     cross = np.zeros((*fit.levels.shape, fit.powers.shape[1]))
-    channels = fit.channels[..., None, :]
-    surplus = np.vecdot(fit.focused, fit.focused).real - diagonal(fit.inverse).real
-    noise_slope[..., 0] = np.vecdot(fit.channels, surplus)
-    noise_information[..., :1, :1] = channels @ squared(fit.inverse) @ channels.mT
-    cross[..., :1, :] = channels @ squared(filters)
-    if fit.field is not None and fit.field_on.any():
-        noise_slope[..., 1], noise_information[..., 1, 1], whitened = field_score(fit)
-        mixed = np.vecdot(fit.channels, np.vecdot(fit.inverse, whitened).real)
-        noise_information[..., 0, 1] = noise_information[..., 1, 0] = mixed
-        cross[..., 1, :] = np.vecdot(filters, fit.field @ filters, axis=-2).real
-    diagonal(noise_information)[...] *= 1 + 1e-6  # a diffuse field can be as good as white
+    cross[..., :1, :] = fit.channels[..., None, :] @ squared(filters)
+    if with_field:
+        cross[..., 1, :] = np.vecdot(filters, fit.through_field(filters), axis=-2).real
 
     lowest = np.zeros_like(fit.levels)
     lowest[..., 0] = np.maximum(_LEAST_NOISE_KEPT * fit.levels[..., 0], NOISE_FLOOR)

@@ -38,9 +38,9 @@ def simplified(
     if len(shares) < 2 or shares[:-2] @ shares[:-2] / 2 > allowance:
         return cells, powers
 
-    near = np.zeros(len(search.allowed), bool)
-    near[cells[in_beam]] = True
-    near = with_neighbours(with_neighbours(near, search.edges), search.edges) & search.allowed
+    near = np.zeros((1, len(search.allowed)), bool)
+    near[0, cells[in_beam]] = True
+    near = with_neighbours(with_neighbours(near, search.edges), search.edges)[0] & search.allowed
     others = np.flatnonzero(search.allowed & ~near)
     tried = np.r_[np.flatnonzero(near), others[:: 1 + len(others) // _MOST_PARTNERS]]
     whitener = fit.root[row, 0].conj().T @ fit.inverse[row, 0]

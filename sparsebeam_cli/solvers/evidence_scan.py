@@ -125,6 +125,9 @@ def choose(fit: Fit, ratio: Real, margin: Real, edges: Index) -> tuple[Mask, Mas
     for row in np.flatnonzero(peaks.sum(axis=1) > room):
         cells = np.flatnonzero(peaks[row])
         peaks[row, cells[np.argsort(-ratio[row, cells], kind="stable")[room[row] :]]] = False
+    support = np.zeros_like(wanted)
+    support[np.nonzero(kept)[0], fit.cells[kept]] = True
+    peaks |= with_neighbours(support, edges) & wanted
     # A broad hill may hide several sources. Samples of its slopes save rounds in finding them.
     mass = np.cumsum(wanted * (ratio - 1) ** 2, axis=1)
     marks = np.rint(mass * (_SAMPLES / (mass[:, -1:] + 1e-100)))
@@ -132,7 +135,8 @@ def choose(fit: Fit, ratio: Real, margin: Real, edges: Index) -> tuple[Mask, Mas
 
 
 def with_neighbours(members: Mask, edges: Index) -> Mask:
-    """These cells, (N,), and those next to them."""
+    """These cells, (G, N), and those next to them."""
     grown = members.copy()
-    grown[edges[members[edges].any(axis=1)]] = True
+    rows, touched = np.nonzero(members[:, edges[:, 0]] | members[:, edges[:, 1]])
+    grown[rows[:, None], edges[touched]] = True
     return grown
