@@ -5,6 +5,8 @@ fit depends on the array, the grid and the frequency, so the same field with its
 is the yardstick.
 """
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -33,16 +35,13 @@ class _Misfits(NamedTuple):
 
 def check_fit(problem: Problem, may_be_conjugated: bool = True) -> list[str]:
     """`may_be_conjugated` is false for spectra that were computed here from samples."""
-    model = problem.model
-    fields = _coherent_fields(problem.spectra)
-    if not fields:
-        return []
+    model, fields = problem.model, _coherent_fields(problem.spectra)
     may_be_conjugated &= not model.plane_waves
-    sample = sampled(model)
-    verdict = _verdict(_misfits(sample, fields), may_be_conjugated)
-    if verdict and sample is not model:
-        return _verdict(_misfits(model, fields), may_be_conjugated)
-    return verdict
+    # The highest bins tell the most. If they pass on a sample of the grid, that settles it.
+    highest = dict(islice(fields, _BINS // 2))
+    if not highest or not _verdict(_misfits(sampled(model), highest), may_be_conjugated):
+        return []
+    return _verdict(_misfits(model, highest | dict(fields)), may_be_conjugated)
 
 
 def sampled(model: Propagation) -> Propagation:
@@ -77,11 +76,10 @@ def _verdict(misfits: _Misfits, may_be_conjugated: bool) -> list[str]:
     return []
 
 
-def _coherent_fields(spectra: Spectra) -> dict[float, Complex]:
-    """By frequency, the principal vector of the strongest bin in each part of the range."""
+def _coherent_fields(spectra: Spectra) -> Iterator[tuple[float, Complex]]:
+    """Frequency and principal vector of the strongest bin in each part of the range, top first."""
     strength = spectra.channel_power.sum(axis=1)
-    fields = {}
-    for part in np.array_split(np.arange(len(strength)), min(_BINS, len(strength))):
+    for part in np.array_split(np.arange(len(strength)), min(_BINS, len(strength)))[::-1]:
         strongest = part[strength[part].argmax()]
         # Leakage and rounding are coherent too, but no field.
         if not strength[strongest] > 1e-6 * strength.max():
@@ -93,8 +91,7 @@ def _coherent_fields(spectra: Spectra) -> dict[float, Complex]:
         values, vectors = np.linalg.eigh(csm * np.outer(scale, scale))
         noise_edge = (1 + np.sqrt(len(csm) / spectra.n_independent)) ** 2
         if values[-1] > min(1.5 * noise_edge * values.mean(), 0.7 * values.sum()):
-            fields[float(spectra.frequency_hz[strongest])] = vectors[:, -1] / scale
-    return fields
+            yield float(spectra.frequency_hz[strongest]), vectors[:, -1] / scale
 
 
 def _misfits(model: Propagation, fields: dict[float, Complex]) -> _Misfits:
