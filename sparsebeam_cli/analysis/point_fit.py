@@ -13,7 +13,7 @@ from sparsebeam_cli.solvers.subspace_fit import Fit, refine, signal_subspace
 
 _FITTED_BINS = 32
 _ROUGH, _FINE = 3.0, 0.05  # log-likelihood left ungained; 0.05 is a third of a standard error
-_FEW = 12  # more points than this sample extended sources, and wander long to no purpose
+FEW = 12  # more points than this sample extended sources, and wander long to no purpose
 _MOST_ADDED = 4
 _MAIN_LOBE = 0.15  # the least share of its beam that an added source has in common with the others
 _SAME_PLACE = 0.1  # radians of `signatures`
@@ -49,7 +49,7 @@ class PointFit:
         self._chance = chance_level(columns, columns, problem) / self._worth
         self.fit = Fit(Fit(subspace, self._steer, offsets).with_prior(), self._steer, offsets)
         self._prune(max(_ROUGH, len(offsets)))
-        if len(self._charts.cells) <= _FEW:
+        if len(self._charts.cells) <= FEW:
             for _ in range(_MOST_ADDED):
                 if not self._add_one():
                     break

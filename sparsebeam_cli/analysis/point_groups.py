@@ -11,7 +11,7 @@ import numpy as np
 
 from sparsebeam_cli.analysis.clusters import components
 from sparsebeam_cli.analysis.offgrid import paths_from, points_of, separations, signatures
-from sparsebeam_cli.analysis.point_fit import PointFit
+from sparsebeam_cli.analysis.point_fit import FEW, PointFit
 from sparsebeam_cli.analysis.rows import extended_row, point_row
 from sparsebeam_cli.datatypes import Index, Real, Source
 from sparsebeam_cli.physics.propagation import phasors
@@ -26,6 +26,7 @@ _EVEN = 10 ** (-8 / 10)  # the least ratio of two neighbours' powers
 _CORE = 0.5  # of the highest blurred power, down to which a source goes on
 _LOPSIDED = 0.6  # Mardia's skewness; 0 for any symmetric shape, 2 and more for a triangle
 _VAGUE = 0.7  # relative error of two neighbours' powers past which only their sum means anything
+_ALIKE = 0.42
 _CROWD = 9
 _IN_PHASE = 0.8
 
@@ -35,17 +36,24 @@ def fitted_rows(points: PointFit, weights: Real) -> list[Source]:
     source_csm = points.source_csm(weights)
     powers = source_csm.diagonal().real.clip(min=1e-300)
     errors, power_errors = points.standard_errors(weights, powers)
+    # Crowded points trade power with each other; a beam towards them reads steadily.
+    transfer = points.fit.transfer
+    beams = transfer.conj().mT @ points.fit.subspace.columns
+    blurred = (np.vecdot(beams, beams).real / np.vecdot(transfer, transfer, axis=1).real ** 2).sum(
+        axis=0
+    )
     rows = []
-    for group in _groups(points, powers, power_errors > _VAGUE * powers):
+    for group in _groups(points, powers, blurred, power_errors > _VAGUE * powers):
         power, first = source_csm[group][:, group].sum().real, group[0]
         if power > 0 and len(group) == 1:
             rows.append(point_row(grid, places[first], power, errors[first], power_errors[first]))
         elif power > 0:
-            rows.append(extended_row(grid, places[group], powers[group], power))
+            loud = powers[group] * (blurred[group] / blurred[group].max()) ** 2
+            rows.append(extended_row(grid, places[group], powers[group], power, loud))
     return rows
 
 
-def _groups(points: PointFit, powers: Real, vague: Index) -> list[Index]:
+def _groups(points: PointFit, powers: Real, blurred: Real, vague: Index) -> list[Index]:
     if len(powers) == 1:
         return [np.array([0])]
     signature = signatures(points.paths, points.centre_hz)
@@ -57,13 +65,13 @@ def _groups(points: PointFit, powers: Real, vague: Index) -> list[Index]:
         return components(together)
     near[near] = _bridged(points, *np.nonzero(near))
     near |= near.T
-    blurred = np.exp(-(distance**2)) @ powers
     bodies = _bodies(signature, powers, blurred, near, even, points.fit.parameters.shape[1])
     inside = np.isin(np.arange(len(powers)), np.concatenate([[-1], *bodies]))
     for body in bodies:
         together[body[0], body] = True
     for one, other in combinations(bodies, 2):
-        if near[one][:, other].any() and _overlap(signature, powers, one, other):
+        alike = blurred[other].max() > _ALIKE * blurred[one].max()
+        if alike and near[one][:, other].any() and _overlap(signature, blurred, one, other):
             together[one[0], other[0]] = True
     # A weak point at the rim of an extended source belongs to it.
     for point in np.flatnonzero(~inside):
@@ -83,7 +91,8 @@ def _bodies(
         core = next(g for g in components(near & np.outer(allowed, allowed)) if top in g)
         with_rim = (near & even)[core].any(axis=0) & free
         with_rim[core], free[core] = True, False
-        if with_rim.sum() >= _CROWD or _is_regular(signature[with_rim], powers[with_rim], room):
+        crowded = with_rim.sum() >= (_CROWD if len(powers) <= FEW else 3)
+        if crowded or _is_regular(signature[with_rim], powers[with_rim], room):
             bodies.append(core)
     return bodies
 

@@ -22,9 +22,16 @@ def point_row(
     return Source(_coordinates(grid, place), float(power), details)
 
 
-def extended_row(grid: Grid, places: Real, shares: Real, power: float) -> Source:
-    """At the centroid of (K, C) places, as long as an even spread with their variance."""
+def extended_row(
+    grid: Grid, places: Real, shares: Real, power: float, pull: Real | None = None
+) -> Source:
+    """At the centroid of (K, C) places, as long as an even spread with their variance.
+
+    `pull` replaces `shares` for the centroid, to draw it to the loud part of an uneven source.
+    """
     centre, variance = moments(grid, places, shares)
+    if pull is not None:
+        centre = moments(grid, places, pull)[0]
     extents = _details(grid, "extent", np.sqrt(12 * variance))
     return Source(_coordinates(grid, centre), float(power), extents)
 

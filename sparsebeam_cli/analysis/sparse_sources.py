@@ -20,7 +20,7 @@ _RANGE = 10 ** (-27 / 10)  # microphones and their positions are seldom known we
 _UNTESTED_RANGE = 10 ** (-22 / 10)  # for hills that are read off the map
 _FAINTEST_CELL = _RANGE / 8
 _SHALLOW = 0.12  # along a line, a source that two cells share has a quarter of its power in each
-_MOST_HILLS = 48
+_MOST_HILLS, _FEW_SPOTS = 48, 6
 _BROAD_CELLS, _LONG_CELLS = 4.5, 7
 # Distances are in radians of `signatures`.
 _BROAD = 0.45  # rms radius of a strip that is about as long as the beam is wide
@@ -42,12 +42,19 @@ def sparse_sources(
         centre_hz = centre_frequency(problem, loudness)
         bodies = [cells[power[cells] > _SHALLOW * power[cells[0]]] for cells in groups]
         radii = [_block_radius(problem, power, cells, centre_hz) for cells in bodies]
-        if any(radii):
+        if _is_blocky(np.sort(masses)[::-1][:count], np.array(radii) > 0):
             return _hill_rows(problem, estimates, weights, power, groups, bodies, radii, centre_hz)
         data = Whitened.by(_noise(problem, estimates), problem.spectra)
         fit = PointFit(problem, data, loudness, *_seeds(problem, power, bodies, centre_hz))
         rows, paths = fitted_rows(fit, weights), fit.paths
     return _within(rows, _RANGE) if rows and count_above_noise(problem, loudness, paths) else []
+
+
+def _is_blocky(masses: Real, is_block: Index) -> bool:
+    """Whether the map draws its extended sources as blocks, rather than as beads."""
+    spots = masses[~is_block]
+    few_spots = np.count_nonzero(spots > _UNTESTED_RANGE * masses[0]) <= _FEW_SPOTS
+    return bool(is_block.any() and (few_spots or spots.sum() < masses.sum() / 10))
 
 
 def _within(rows: list[Source], share: float) -> list[Source]:
