@@ -87,7 +87,7 @@ def add_bands(sheet: Sheet, chosen: Selection, choices: Choices) -> None:
             if index + columns < len(parts) or space.is_circle:
                 axes.set_xlabel("")
         sheet.top_in += 0.25 if first + columns < len(parts) else 0
-    add_key(sheet, chosen, choices, _source_label(parts[0]))
+    add_key(sheet, chosen, choices, _source_label(chosen if len(parts) < count else parts[0]))
 
 
 def add_key(sheet: Sheet, chosen: Selection, choices: Choices, source_label: str) -> None:
@@ -97,7 +97,9 @@ def add_key(sheet: Sheet, chosen: Selection, choices: Choices, source_label: str
 
 def _source_label(chosen: Selection) -> str:
     if chosen.is_one_map:
-        return "source, level in dB"
+        extents = [name for name in chosen.sources.dtype.names or () if "_extent_" in name]
+        has_bars = any((chosen.sources[name] > 0).any() for name in extents)
+        return "source, level in dB" + "; bars show its extent" * has_bars
     return "source in a frame" if len(chosen.time_s) > 1 else "source at a frequency"
 
 
@@ -118,7 +120,7 @@ def _sizes(
         return [(min(*room, 4.0),) * 2]
     if len(space.names) < 2:
         return [(room[0], min(0.65 * room[0], 3.0))]
-    spans = [np.reshape(photo.extent, (2, 2))] if photo else [[*map(space.span, v)] for v in views]
+    spans = [np.reshape(photo.extent, (2, 2))] if photo else [*map(space.frame, views)]
     lengths = np.ptp(spans, axis=2)
     inches = lengths * min(room[0] / lengths[:, 0].sum(), room[1] / lengths[:, 1].max())
     return [(width, height) for width, height in inches]
@@ -129,7 +131,7 @@ def _list_sources(
 ) -> None:
     shown = sources[: marks.MOST_LABELS]
     for index, column in enumerate(["level_db", *space.names], 1):
-        is_small = column.endswith("_m") and np.ptp(space.span(column)) < 20
+        is_small = column.endswith("_m") and np.ptp(space.span(column)) < 100
         decimals = 3 if is_small else 1
         cells = [wording.number(value, f".{decimals}f") for value in shown[column]]
         right_in = left_in + _LIST_COLUMN_IN * (index - 0.3)

@@ -15,7 +15,15 @@ from sparsebeam_cli.io.results import Result, SourceTable
 from sparsebeam_cli.views import marks
 from sparsebeam_cli.views.photo import Photo
 from sparsebeam_cli.views.selection import Selection, Span, select
-from sparsebeam_cli.views.shading import Limits, Shading, limits_for, paint_cells, paint_points
+from sparsebeam_cli.views.shading import (
+    CURVE_RANGE_DB,
+    PLANE_RANGE_DB,
+    Limits,
+    Shading,
+    limits_for,
+    paint_cells,
+    paint_points,
+)
 from sparsebeam_cli.views.sheet import MUTED
 from sparsebeam_cli.views.space import Space, cell_edges, space_of
 from sparsebeam_cli.views.wording import axis_label, level_label, number
@@ -36,11 +44,15 @@ class LevelMap:
     )
 
     def limits_db(self, range_db: float | None = None, top_db: float | None = None) -> Limits:
+        """A sparse map's scale reaches down to the cells of its quietest source."""
         is_curve = len(self.space.names) < 2
-        levels = self.level_db.ravel()
-        if is_curve and self.sources is not None and not self.pooled:
-            levels = np.r_[levels, self.sources["level_db"]]
-        return limits_for(levels, self.sparse or is_curve, range_db, top_db)
+        levels, usual_db = self.level_db.ravel(), CURVE_RANGE_DB if is_curve else PLANE_RANGE_DB
+        if self.sources is not None and len(self.sources) and not self.pooled:
+            listed_db = self.sources["level_db"]
+            levels = np.r_[levels, listed_db] if is_curve else levels
+            if self.sparse:
+                usual_db = np.clip(levels.max() - listed_db.min() + 6, usual_db, 2 * usual_db)
+        return limits_for(levels, usual_db, range_db, top_db)
 
 
 def level_map(chosen: Selection, marked: bool = True) -> LevelMap:
@@ -116,7 +128,8 @@ def _draw_plane(
     if photo:
         photo.draw(axes)
     else:
-        axes.set(xlim=space.span(across), ylim=space.span(upward))
+        xlim, ylim = space.frame(names)
+        axes.set(xlim=xlim, ylim=ylim)
         axes.grid(True, color="#eef0f3")
     axes.set_aspect("equal")
     axes.set_autoscale_on(False)

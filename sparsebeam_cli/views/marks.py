@@ -24,6 +24,7 @@ MOST_LABELS = 12
 MOST_REGIONS_NAMED = 4 * len(PALETTE)
 
 _MOST_RINGS = 60
+_MOST_LARGE_DOTS = 600
 _LABEL_PT = np.array([26.0, 10.0])
 _LABEL_OFFSETS_PT = np.array([[18, 10], [-18, 10], [18, -10], [-18, -10], [0, 15], [0, -15]])
 _HALO = [withStroke(linewidth=2.2, foreground="white")]
@@ -75,19 +76,20 @@ def bracket_regions(axes: Axes, space: Space, name: str) -> None:
 
 def mark_places(axes: Axes, across: Real, upward: Real, colours: Any = SOURCE_COLOUR) -> None:
     """Rings, which hide no cell; small dots where rings would crowd."""
-    if len(across) <= _MOST_RINGS:
-        area = np.clip(30 * min(size_in(axes)), 60, 150) if len(across) <= MOST_LABELS else 24
+    # One mark for each point of the page is all that can be seen.
+    spots = axes.transData.transform(np.c_[across, upward]) * 72 / axes.figure.dpi
+    _, shown = np.unique(np.round(spots) @ [1, 1e6], return_index=True)
+    across, upward, count = across[shown], upward[shown], len(shown)
+    colours = colours if isinstance(colours, str) else colours[shown]
+    if count <= _MOST_RINGS:
+        area = np.clip(30 * min(size_in(axes)), 60, 150) if count <= MOST_LABELS else 24
         ring: Style = {"facecolors": "none", "s": area, "zorder": 4}
         axes.scatter(across, upward, edgecolors="white", linewidths=1.8, **ring)
         axes.scatter(across, upward, edgecolors=colours, linewidths=1.0, **ring)
-        return
-    # One dot for each point of the page is all that can be seen.
-    spots = axes.transData.transform(np.c_[across, upward]) * 72 / axes.figure.dpi
-    _, shown = np.unique(np.round(spots) @ [1, 1e6], return_index=True)
-    colours = colours if isinstance(colours, str) else colours[shown]
-    area = 7 if len(shown) < 600 else 2.5
-    dot: Style = {"edgecolors": "white", "linewidths": 0.04 * area, "rasterized": len(shown) > 600}
-    axes.scatter(across[shown], upward[shown], area, colours, zorder=4, **dot)
+    elif count <= _MOST_LARGE_DOTS:
+        axes.scatter(across, upward, 7, colours, edgecolors="white", linewidths=0.3, zorder=4)
+    else:
+        axes.scatter(across, upward, 2, colours, linewidths=0, rasterized=True, zorder=4)
 
 
 def mark_extents(axes: Axes, sources: SourceTable, names: Sequence[str], upward: Real) -> None:
@@ -101,7 +103,7 @@ def mark_extents(axes: Axes, sources: SourceTable, names: Sequence[str], upward:
                 bar = np.full((2, 21), [[source[names[0]]], [height]])
                 bar[index] += source[column] * np.linspace(-0.5, 0.5, 21)
                 bar[0] = np.radians(bar[0]) if axes.name == "polar" else bar[0]
-                axes.plot(*bar, color=SOURCE_COLOUR, lw=0.7, zorder=3)
+                axes.plot(*bar, color=SOURCE_COLOUR, lw=0.7, marker="+", markevery=20, zorder=3)
 
 
 def label_levels(axes: Axes, across: Real, upward: Real, level_db: Real) -> None:

@@ -1,6 +1,6 @@
 """All that the report's script shows, worked out here and cut down to a size that mail can carry.
 
-For each choice of time and band there is one row of levels, in tenths of a decibel: the cells of
+For each choice of time and band there is one row of levels, in steps of `STEP_DB`: the cells of
 each panel, and then one value for each series (a region, say).
 """
 
@@ -17,14 +17,15 @@ from sparsebeam_cli.io.results import SourceTable
 from sparsebeam_cli.views import marks, wording
 from sparsebeam_cli.views.map_panels import where
 from sparsebeam_cli.views.selection import Selection
-from sparsebeam_cli.views.shading import Shading, default_range_db
+from sparsebeam_cli.views.shading import CURVE_RANGE_DB, PLANE_RANGE_DB, Shading
 from sparsebeam_cli.views.space import Space, cell_edges, group_starts
 from sparsebeam_cli.views.tables import cell_text, printable
 
-MOST_LEVELS = 6_000_000
+MOST_LEVELS = 5_000_000
 MOST_MAPS = 8000
 MOST_SOURCES = 20_000
 SILENT = -(2**15)
+STEP_DB = 0.02  # rounding these steps to a tenth gives the tenth nearest to the true level
 
 _MOST_CHOICES = 4000
 _BANDS_KEPT_APART = 40  # frames are merged first, so that third octaves stay as they are
@@ -83,10 +84,11 @@ def report_data(whole: Selection, see_through: bool) -> ReportData:
         "where": where(space),
         "sparse": whole.is_sparse,
         "circle": space.is_circle,
-        "rangeDb": default_range_db(whole.is_sparse or len(space.names) < 2),
+        "rangeDb": {"plane": PLANE_RANGE_DB, "curve": CURVE_RANGE_DB},
         "colours": [to_hex(each, keep_alpha=True) for each in colours.to_rgba(np.arange(17.0))],
         "sourceColours": marks.TRACK_COLOURS,
         "silent": SILENT,
+        "stepDb": STEP_DB,
         "size": size,
         "views": [_describe(space, panel) for panel in views],
         "profiles": [_describe(space, panel) for panel in panels[len(views) :]],
@@ -154,8 +156,8 @@ def _levels(chosen: Selection, panels: list[Panel], series: dict[str, Any]) -> N
     power = np.where(power < _DEPTH * power.max(), 0, power)
     parts = [panel.cells(chosen.space, power) for panel in panels]
     parts += [chosen.total(each).ravel() for each in series.values()]
-    tenths = np.round(10 * chosen.result.scale.level_db(np.concatenate(parts)))
-    return np.fmax(tenths, SILENT).astype(np.int16)
+    steps = np.round(chosen.result.scale.level_db(np.concatenate(parts)) / STEP_DB)
+    return np.fmax(steps, SILENT).clip(max=-SILENT - 1).astype(np.int16)
 
 
 def _choice(centres: Real, text: str) -> dict[str, Any]:
@@ -168,7 +170,7 @@ def _describe(space: Space, panel: Panel) -> dict[str, Any]:
         "names": panel.names,
         "labels": [*map(wording.axis_label, panel.names)],
         "places": [np.round(each, 9).tolist() for each in panel.places],
-        "spans": [*map(space.span, panel.names)],
+        "spans": space.frame(panel.names),
         "points": panel.starts is None,
         "size": panel.size,
         "regions": [[[*map(list, each.values())] for each in copies] for copies in outlines],

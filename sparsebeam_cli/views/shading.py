@@ -16,6 +16,9 @@ from sparsebeam_cli.views.space import Space, group_starts
 
 Limits = tuple[float, float]  # dB: the floor and the top
 
+PLANE_RANGE_DB = 20.0
+CURVE_RANGE_DB = 30.0  # and against frequency or time, where levels vary more than in one map
+
 _GROUND = "#e4e7eb"
 _SPARSE_CELLS_PER_INCH = 45  # so that one lit cell is still a dot that the eye finds
 _SMOOTH_CELLS_PER_INCH = 130
@@ -33,7 +36,7 @@ class Shading:
         """Lightness falls evenly with level, so the map survives a grey print."""
         table = colormaps["magma_r"](np.linspace(0.03, 0.97, 256))
         if self.see_through:
-            table[:, 3] = np.linspace(0.6, 1, 256) if self.sparse else np.linspace(0.1, 0.75, 256)
+            table[:, 3] = np.linspace(0.6, 1, 256) if self.sparse else np.linspace(0.25, 0.8, 256)
         clear = (0, 0, 0, 0)
         scale = ListedColormap(table).with_extremes(under=clear, bad=clear)
         return ScalarMappable(Normalize(*self.limits_db), scale)
@@ -44,21 +47,16 @@ class Shading:
         return {"cmap": colours.cmap, "norm": colours.norm, "rasterized": True}
 
 
-def default_range_db(sparse: bool) -> float:
-    return 30.0 if sparse else 20.0
-
-
 def limits_for(
-    level_db: Real, sparse: bool, range_db: float | None = None, top_db: float | None = None
+    level_db: Real, usual_db: float, range_db: float | None = None, top_db: float | None = None
 ) -> Limits:
-    """From the peak down by the default range, or by what the map spans if that is less."""
+    """From the peak down by `usual_db`, or by what the levels span if that is less."""
     finite = level_db[np.isfinite(level_db)]
     if top_db is None:
         top_db = float(finite.max()) if finite.size else 0.0
     if range_db is None:
-        range_db = default_range_db(sparse)
-        if finite.size == level_db.size:
-            range_db = float(np.clip(1.02 * (top_db - finite.min()), _LEAST_RANGE_DB, range_db))
+        span_db = 1.02 * (top_db - finite.min()) if finite.size == level_db.size else np.inf
+        range_db = float(np.clip(span_db, _LEAST_RANGE_DB, usual_db))
     return top_db - range_db, top_db
 
 

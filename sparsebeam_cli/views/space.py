@@ -17,6 +17,7 @@ LENGTHS = ("x_m", "y_m", "z_m")
 _COORDINATES = (*LENGTHS, "azimuth_deg", "elevation_deg", "angle_deg")
 _FLAT = 1e-6  # of a point list's size: a coordinate that varies less is constant
 _MOST_STEPS = 200
+_NARROWEST = 0.15  # a picture's short side, as a share of its long one
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +73,13 @@ class Space:
             return tuple(cell_edges(values)[[0, -1]])
         margin = 0.05 * max(np.ptp(each) for each in self.coordinates.values())
         return values.min() - margin, values.max() + margin
+
+    def frame(self, names: Sequence[str]) -> list[tuple[float, float]]:
+        """A picture's limits. A narrow strip gets margins, since it is never stretched."""
+        spans = [self.span(name) for name in names]
+        least = _NARROWEST * max(high - low for low, high in spans)
+        margins = [max(0, least - (high - low)) / 2 for low, high in spans]
+        return [(low - by, high + by) for (low, high), by in zip(spans, margins, strict=True)]
 
     def on_axis(self, name: str, values: Real) -> Real:
         """Azimuths in the last half cell of a full circle belong before its first cell."""
@@ -129,8 +137,8 @@ def group_starts(count: int, most_groups: float) -> Index:
 
 def regular_space(axes: dict[str, Real], section: dict[str, Any], **more: Any) -> Space:
     """`section` is the part of the config that placed the grid: it has the fixed coordinates."""
-    numbers = {name: section[name] for name in _COORDINATES if np.isscalar(section.get(name))}
-    fixed = numbers | {name: float(axis[0]) for name, axis in axes.items() if len(axis) == 1}
+    given = section | {name: float(axis[0]) for name, axis in axes.items() if len(axis) == 1}
+    fixed = {name: given[name] for name in _COORDINATES if np.isscalar(given.get(name))}
     return Space({name: axis for name, axis in axes.items() if len(axis) > 1}, fixed, **more)
 
 

@@ -14,7 +14,13 @@ from sparsebeam_cli.views.map_panels import add_key, where
 from sparsebeam_cli.views.maps import name_axis
 from sparsebeam_cli.views.selection import Selection
 from sparsebeam_cli.views.series import frequency_axis
-from sparsebeam_cli.views.shading import Shading, limits_for, paint_cells
+from sparsebeam_cli.views.shading import (
+    CURVE_RANGE_DB,
+    PLANE_RANGE_DB,
+    Shading,
+    limits_for,
+    paint_cells,
+)
 from sparsebeam_cli.views.sheet import WIDTH_IN, Sheet
 from sparsebeam_cli.views.space import cell_edges
 
@@ -71,9 +77,10 @@ def _panels(
             level_db -= np.nan_to_num(level_db.max(axis=1, keepdims=True), neginf=0)
             label = "dB re each column's peak"
         top_db = None if choices.normalise else choices.top_db
-        # Levels vary more from column to column than within one map.
-        deep = chosen.is_sparse or not choices.normalise
-        shading = Shading(limits_for(level_db, deep, choices.range_db, top_db), chosen.is_sparse)
+        usual_db = PLANE_RANGE_DB if choices.normalise else CURVE_RANGE_DB
+        shading = Shading(
+            limits_for(level_db, usual_db, choices.range_db, top_db), chosen.is_sparse
+        )
         (axes,) = sheet.row([(WIDTH_IN, 3.8 if len(space.names) == 1 else 2.1)])
         sheet.colour_bar(axes, shading.colours, label)
         yield axes, name, level_db, shading

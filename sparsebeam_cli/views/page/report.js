@@ -15,7 +15,7 @@ function unpacked(id) {
 }
 
 const report = await unpacked("packed-description").json();
-const tenths = new Int16Array(await unpacked("packed-levels").arrayBuffer());
+const stored = new Int16Array(await unpacked("packed-levels").arrayBuffer());
 const entries = { time: report.times, band: report.bands };
 const other = { time: "band", band: "time" };
 const seriesPanel = { size: report.series.length };
@@ -33,7 +33,8 @@ const allSources = table.time
 // `choice` is {time, band}: an entry of each selector, of which 0 is the whole.
 function levelsOf(panel, { time, band }) {
   const start = (time * report.bands.length + band) * report.size + panel.offset;
-  return Array.from(tenths.subarray(start, start + panel.size), (each) => (each === report.silent ? null : each / 10));
+  return Array.from(stored.subarray(start, start + panel.size), (steps) =>
+    steps === report.silent ? null : steps * report.stepDb);
 }
 
 const sourcesOf = ({ time, band }) =>
@@ -60,12 +61,14 @@ function showMaps(choice) {
   const labelled = report.times[choice.time].count === 1 && report.bands[choice.band].count === 1;
   const maps = report.views.map((panel) => levelsOf(panel, choice));
   let sources = sourcesOf(choice).slice(0, MOST_MARKS);
-  const onCurve = labelled && report.views[0].names.length === 1 ? sources.map((source) => source.level_db) : [];
-  const limits = limitsOf([...maps.flat(), ...onCurve], rangeDb(report.rangeDb));
+  const isPlane = report.views[0].names.length === 2;
+  const listed = labelled ? sources.map((source) => source.level_db) : [];
+  const levels = [...maps.flat(), ...(isPlane ? [] : listed)], usual = report.rangeDb[isPlane ? "plane" : "curve"];
+  const toQuietest = report.sparse && listed.length ? peak(levels) - least(listed) + 6 : 0;
+  const limits = limitsOf(levels, rangeDb(Math.min(Math.max(usual, toQuietest), 2 * usual)));
   if (!labelled) sources = sources.filter((source) => source.level_db >= sources[0].level_db - limits[1] + limits[0]);
   const note = peak(maps[0]) === -Infinity ? "nothing found" : "";
   element("map-detail").textContent = textOf(choice, report.where, report.circle && `radius in ${report.label}`, note);
-  const isPlane = report.views[0].names.length === 2;
   const sizesPx = isPlane ? planeSizes(report, element("maps").clientWidth) : [];
   return report.views.map((panel, index) => {
     const setting = { labelled, sizePx: sizesPx[index], isLast: index === maps.length - 1 };
@@ -119,7 +122,7 @@ function showAlong(which, choice) {
     const hidden = report.profiles.length > 1 ? "maximum along the axes not shown" : "";
     const only = { [other[which]]: choice[other[which]] };
     element(`${which}-detail`).textContent = textOf(only, hidden, "click to choose");
-    plots.push([`${which}-sweep`, sweepFigure(report, panel, columns(panel), rangeDb(30), along, sources, chosen)]);
+    plots.push([`${which}-sweep`, sweepFigure(report, panel, columns(panel), rangeDb(report.rangeDb.curve), along, sources, chosen)]);
   }
   if (report.series.length) {
     const ranked = rankedSeries({ time: 0, band: 0 })[0].slice(0, MOST_SERIES);
