@@ -12,6 +12,7 @@ from sparsebeam_cli.solvers.evidence_loop import Band, blocks, posterior
 
 _MOST_TONES = 32
 _FAINTEST_TONE = 0.02  # of its bin's power
+_STANDS_OUT = 2.5  # from what the model misses in any bin
 _MOST_TOPS = 16
 # In radians of `signatures`.
 _MAIN_LOBE = 1.5
@@ -38,7 +39,8 @@ def _tones(given: Scaled, band: Band, powers: Real, allowed: Mask, noise: str) -
         unexplained[block.part] = np.einsum("frr->f", gram).real
         strongest[block.part] = np.linalg.norm(gram, axis=(1, 2))
     like_noise = min(2 / n_channels + 2 / given.problem.spectra.n_independent, 0.8)
-    bins = np.flatnonzero(strongest > np.maximum(np.sqrt(like_noise) * unexplained, _FAINTEST_TONE))
+    least = max(_FAINTEST_TONE, _STANDS_OUT * np.sort(strongest)[n_bins // 4])
+    bins = np.flatnonzero(strongest > np.maximum(np.sqrt(like_noise) * unexplained, least))
     bins = np.sort(bins[np.argsort(-strongest[bins], kind="stable")[:_MOST_TONES]])
     if not len(bins):
         return np.zeros_like(powers)

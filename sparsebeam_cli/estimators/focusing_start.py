@@ -1,6 +1,7 @@
 """A problem as the evidence solver sees it, and what that solver finds in it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ _NOISE_TERMS: dict[str, tuple[Use, Use]] = {
 # A shared aperture is found from evenly spaced bins: as many as this many entries of A allow.
 _SAMPLED_ENTRIES = 3e7
 _SAMPLED_BINS = (32, 256)
+_HELD_ENTRIES = 8e6
 _MOST_HINTS = 32
 
 
@@ -38,13 +40,21 @@ class Transfers:
         return self.model.column_norms
 
     def whole(self, bins: Index) -> Complex:
-        return self.model.transfer(self.frequency_hz[bins], single=True)
+        if self._all is None:
+            return self.model.transfer(self.frequency_hz[bins], single=True)
+        return self._all[bins[0], None] if len(bins) == 1 else self._all[bins]
 
     def chosen(self, bins: Index, cells: Index) -> Complex:
         if len(bins) == 1:
             return self.model.transfer(self.frequency_hz[bins], cells[0])
         delay_s, gain = (part[:, cells].swapaxes(0, 1)[:, None] for part in self.model.paths)
         return phasors(1.0, Paths(self.frequency_hz[bins][..., None, None] * delay_s, gain))
+
+    @cached_property
+    def _all(self) -> Complex | None:
+        if len(self.frequency_hz) * self.model.paths.gain.size > _HELD_ENTRIES:
+            return None
+        return self.model.transfer(self.frequency_hz, single=True)
 
 
 class Scaled(NamedTuple):

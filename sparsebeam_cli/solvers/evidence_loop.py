@@ -20,7 +20,8 @@ Intensity = Callable[[Real], Real]
 _BLOCK_ENTRIES = 2_000_000
 _KEPT_ENTRIES = 16_000_000
 _DEAD = 1e-9  # of the strongest cell's power
-_TOLERANCE = 5e-3
+# Relative change of the amplitudes. A Gaussian start creeps at first, and must not stop there.
+_TOLERANCE, _TOLERANCE_NEAR_THE_END = 2e-3, 1e-2
 _MOST_ITERATIONS = 500
 
 
@@ -128,6 +129,7 @@ def iterate(
     result = start.copy()
     iterations = np.zeros(len(start), int)
     groups = np.flatnonzero(start.any(axis=1))
+    tolerance = _TOLERANCE if merging is None else _TOLERANCE_NEAR_THE_END
     norms = band.columns.norms**2
     while len(groups) and iterations.max() < _MOST_ITERATIONS:
         cells, live = packed(result[groups] > 0)
@@ -154,7 +156,7 @@ def iterate(
             change = np.sum((np.sqrt(updated) - np.sqrt(aperture)) ** 2, axis=1) / len(initial)
             aperture[going] = updated[going]
             iterations[groups] += going
-            going &= change > _TOLERANCE**2
+            going &= change > tolerance**2
         rows, slots = np.nonzero(aperture)
         result[groups] = 0
         result[groups[rows], cells[rows, slots]] = aperture[rows, slots]
