@@ -50,6 +50,14 @@ def localize(
     INPUT is an audio or HDF5 file, a folder of them, or - for a WAV stream on standard input.
     Mono files that are given together are the channels of one recording.
     """
+    from sparsebeam_cli.io.digests import start_hashing
+
+    # A long recording takes about as long to hash as the imports below take to load.
+    is_one_file = len(inputs) == 1 and not files_from and inputs[0].is_file() and jobs != 1
+    early_sha256 = start_hashing(inputs[0]) if is_one_file else None
+
+    from dataclasses import replace
+
     from sparsebeam_cli.cli.batch import run_batch
     from sparsebeam_cli.config.loading import load_config
     from sparsebeam_cli.pipeline.batch import result_name, result_paths
@@ -71,7 +79,10 @@ def localize(
             run_batch(found, loaded, Path(output or "results"), workers, force, as_json)
             return
         try:
-            with spooled(found[0]) as given, progress_bars() as progress:
+            with (
+                spooled(replace(found[0], early_sha256=early_sha256)) as given,
+                progress_bars() as progress,
+            ):
                 path = Path(output or result_name(given))
                 if output and (path.is_dir() or output.endswith(("/", os.sep))):
                     (path,) = result_paths([given], path)

@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from sparsebeam_cli.errors import InputError, SparsebeamError
+from sparsebeam_cli.io.atomic import discard_unfinished
 from sparsebeam_cli.version import __version__
 
 # Each is the function of that name in the module of that name.
@@ -71,12 +72,22 @@ def main(context: click.Context) -> None:
     context.call_on_close(lambda: logger.removeHandler(handler))
 
 
+def _stop(number: int, _: Any) -> None:
+    """Not by an exception, which is lost if it comes inside one of h5py's or fork's callbacks."""
+    discard_unfinished()
+    if sys.stderr.isatty():
+        os.write(2, b"\x1b[?25h\n")  # the progress bar hides the cursor
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+
+
 def run() -> None:
     """The entry point: all that changes the process as a whole stands here."""
     # Before NumPy loads. The cores are used across frequencies and files instead.
     os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
-    # Unwind as on Ctrl-C, so that unfinished files are removed.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as in a shell's background job
+            signal.signal(number, _stop)
     # Imports allocate many lasting objects, which the collector would scan again and again.
     gc.set_threshold(100_000)
     try:

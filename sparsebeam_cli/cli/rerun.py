@@ -6,6 +6,7 @@ from sparsebeam_cli.cli import options
 from sparsebeam_cli.cli.printing import print_result
 from sparsebeam_cli.cli.progress import progress_bars
 from sparsebeam_cli.errors import InputError
+from sparsebeam_cli.io.atomic import scratch_file
 
 
 @click.command()
@@ -35,7 +36,6 @@ def rerun(
 ) -> None:
     """Repeat a run from the record in its result."""
     import json
-    import tempfile
     from dataclasses import asdict, replace
 
     from sparsebeam_cli.io.results import open_result, read_provenance
@@ -51,9 +51,8 @@ def rerun(
     loaded = repeating.recorded_config(record, background)
     loaded = replace(loaded, files=(*loaded.files, result))
     source = repeating.recorded_input(record, moved)
-    with tempfile.TemporaryDirectory(prefix="sparsebeam-") as scratch:
-        unnamed = Path(scratch, "check.h5") if check else result.with_suffix(".rerun.h5")
-        path = output or unnamed
+    with scratch_file() as scratch:
+        path = output or (scratch if check else result.with_suffix(".rerun.h5"))
         with spooled(source) as given, Workers(jobs) as workers, progress_bars() as progress:
             repeating.refuse_if_changed(given, record.input_sha256)
             localize_to_file(given, loaded, path, workers, force, progress)

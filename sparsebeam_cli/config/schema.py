@@ -81,9 +81,8 @@ def json_schema() -> dict[str, Any]:
         variant = method.options.model_json_schema()
         schema["$defs"].update(variant.pop("$defs", {}))
         variant["properties"]["name"] = {"const": name}
-        variant["required"] = [
-            key for key in variant["required"] if (key, name) != ("name", DEFAULT_METHOD)
-        ]
+        required = {"name", *variant.get("required", ())}
+        variant["required"] = sorted(required - {"name"} if name == DEFAULT_METHOD else required)
         variants.append(variant | {"title": name})
     del schema["$defs"]["Options"]
     schema["properties"]["method"] = {"anyOf": [*variants, {"enum": list(METHODS)}]}

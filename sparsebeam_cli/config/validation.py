@@ -3,6 +3,8 @@
 import difflib
 import reprlib
 from collections.abc import Iterator
+from functools import reduce
+from operator import getitem
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -103,7 +105,9 @@ def _unknown_key(model: type[Section], keys: KeyPath, content: dict[Any, Any]) -
     for field in model.model_fields:
         if any(key in each.model_fields for each in _sections_under([model], field, method)):
             return f"unknown key {name}; did you mean {field}.{key}?"
-    nearest = difflib.get_close_matches(str(key).lower(), valid, n=1, cutoff=0.5)
+    siblings = reduce(getitem, parents, content)
+    unused = [each for each in valid if each not in siblings] or valid
+    nearest = difflib.get_close_matches(str(key).lower(), unused, n=1, cutoff=0.5)
     advice = f"did you mean {nearest[0]}?" if nearest else f"use one of {', '.join(valid)}"
     return f"unknown key {name}; {advice}"
 

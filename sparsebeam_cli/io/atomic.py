@@ -1,7 +1,7 @@
 """Files that appear whole or not at all, and never take the place of a user's own."""
 
 import os
-import secrets
+import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -36,7 +36,7 @@ def check_replaceable(
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path that becomes `path` if the block ends without an error."""
     target = path.resolve()  # through a link, not over it
-    partial = target.with_name(f".{target.name[:48]}.{secrets.token_hex(4)}.partial")
+    partial = target.with_name(f".{target.name[:48]}.{os.urandom(4).hex()}.partial")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         _unfinished.add(partial)
@@ -58,18 +58,26 @@ def replacing(path: Path) -> Iterator[Path]:
         _unfinished.discard(partial)
 
 
+@contextmanager
+def scratch_file() -> Iterator[Path]:
+    """A path in a private temporary folder, which is removed however the run ends."""
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="sparsebeam-") as folder:
+        _unfinished.add(Path(folder))
+        yield Path(folder, "scratch")
+    _unfinished.discard(Path(folder))
+
+
 def discard_unfinished() -> None:
-    """For a worker that is told to stop at once."""
-    for partial in _unfinished:
-        partial.unlink(missing_ok=True)
-
-
-def _forget_the_parents_files() -> None:
-    _unfinished.clear()
+    """For a process that stops at once."""
+    for path in list(_unfinished):
+        with suppress(OSError):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_the_parents_files)
+    os.register_at_fork(after_in_child=_unfinished.clear)  # they are the parent's
 
 
 @contextmanager

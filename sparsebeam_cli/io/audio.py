@@ -1,5 +1,6 @@
 """Audio files: whatever libsndfile knows, with a length that is checked against the file."""
 
+import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -19,7 +20,6 @@ _SAMPLE_BYTES = {
     **dict.fromkeys(("PCM_U8", "PCM_S8", "ULAW", "ALAW"), 1),
     **{"PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8},
 }
-_PLAIN = {"PCM_16": "i2", "PCM_24": "i4", "PCM_32": "i4", "FLOAT": "f4", "DOUBLE": "f8"}
 _HIDES = "has a header that hides part of its data"
 _CUT = "is cut short"
 _UNKNOWN_LENGTH = 2**62
@@ -45,11 +45,13 @@ def audio_recording(path: Path, name: str) -> Recording:
         n_samples, damage = _decodable_length(path, n_samples)
     else:
         damage = _damage(stored, frame_bytes, name)
-        if stored.byte_order and subtype in _PLAIN:
+        if frame_bytes and stored.byte_order and stored.present // frame_bytes > n_samples:
             n_samples = stored.present // frame_bytes
-            reader = partial(_read_plain, path, name, stored, subtype, n_channels)
+            reader = partial(_decode_past_the_header, path, stored, subtype, n_channels)
         elif frame_bytes and stored.present // frame_bytes > n_samples + 1:
             raise InputError(f"{name} {_HIDES}; convert it to 16-bit or 24-bit WAV.")
+        elif frame_bytes:
+            n_samples = min(n_samples, stored.present // frame_bytes)
     return Recording(
         name,
         float(sample_rate_hz),
@@ -142,9 +144,8 @@ def _decode(path: Path, name: str, start: int, stop: int, precision: Precision) 
     raise InputError(f"{name} cannot be decoded past sample {start:,}; get a whole copy.")
 
 
-def _read_plain(
+def _decode_past_the_header(
     path: Path,
-    name: str,
     stored: SampleBytes,
     subtype: str,
     n_channels: int,
@@ -152,23 +153,16 @@ def _read_plain(
     stop: int,
     precision: Precision,
 ) -> Real:
-    """Uncompressed samples, past any length that the header claims and faster than libsndfile."""
-    width, count = _SAMPLE_BYTES[subtype], (stop - start) * n_channels
-    content = np.empty(count * width + 1, np.uint8)
-    # 24 bits are read as the upper three bytes of a 32-bit word.
-    lead = int(width == 3 and stored.byte_order == "<")
+    """As raw samples: libsndfile stops at the length in the header, a placeholder too."""
+    frame_bytes = n_channels * _SAMPLE_BYTES[subtype]
     with opened(path) as file:
-        file.seek(stored.offset + start * n_channels * width)
-        if file.readinto(content[lead : lead + count * width].data) < count * width:
-            raise InputError(f"{name} shrank while it was read; wait until it is complete.")
-    word = np.dtype(f"{stored.byte_order}{_PLAIN[subtype]}")
-    words = np.ndarray((count,), word, content, strides=(width,))
-    if width == 3:
-        words = words.astype(np.int32)
-        words &= ~0xFF
-    samples = words.astype(precision, copy=False).reshape(-1, n_channels)
-    if word.kind == "i":
-        samples *= 2.0 ** (1 - 8 * word.itemsize)
+        file.seek(stored.offset + start * frame_bytes)
+        content = io.BytesIO(file.read((stop - start) * frame_bytes))
+    endian = "LITTLE" if stored.byte_order == "<" else "BIG"
+    with soundfile.SoundFile(content, "r", 1, n_channels, subtype, endian, "RAW") as sound:
+        samples: Real = sound.read(stop - start, np.dtype(precision).name, always_2d=True)
+    if len(samples) < stop - start:
+        raise InputError(f"{path} shrank while it was read; wait until it is complete.")
     return samples
 
 

@@ -1,24 +1,12 @@
-"""Fingerprints of the inputs and of the software."""
+"""The software that a result was made with."""
 
-import hashlib
 import platform
 from functools import cache
 from importlib import metadata
-from pathlib import Path
-
-import numpy as np
-from numpy.typing import NDArray
 
 from sparsebeam_cli.version import __version__
 
 _PACKAGES = ("numpy", "scipy", "numba", "osqp", "h5py", "soundfile")
-
-
-def sha256_of(source: Path | NDArray[np.generic]) -> str:
-    if isinstance(source, np.ndarray):
-        return hashlib.sha256(np.ascontiguousarray(source).data).hexdigest()
-    with source.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @cache

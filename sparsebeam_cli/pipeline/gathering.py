@@ -1,10 +1,10 @@
 """From the INPUT arguments to recordings: files, folders, mono files and pipes."""
 
+import hashlib
 import re
 import shutil
 import sys
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,8 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from sparsebeam_cli.errors import InputError, SparsebeamError
+from sparsebeam_cli.io.atomic import scratch_file
+from sparsebeam_cli.io.digests import file_sha256
 from sparsebeam_cli.io.inputs import INPUT_SUFFIXES, is_mono_audio
-from sparsebeam_cli.io.provenance import sha256_of
 from sparsebeam_cli.io.results import file_kind
 
 STANDARD_INPUT = Path("-")
@@ -28,6 +29,7 @@ class InputRef:
     paths: tuple[Path, ...] = ()  # absolute; one for each channel if there are several
     samples: np.ndarray | None = None
     piped: bool = False  # `paths` is a temporary copy
+    early_sha256: Callable[[], str] | None = None  # of a single file, if hashing is under way
 
     @property
     def stem(self) -> str:
@@ -44,8 +46,8 @@ class InputRef:
     @cached_property
     def sha256(self) -> list[str]:
         if self.samples is not None:
-            return [sha256_of(self.samples)]
-        return [sha256_of(path) for path in self.paths]
+            return [hashlib.sha256(np.ascontiguousarray(self.samples).data).hexdigest()]
+        return [self.early_sha256()] if self.early_sha256 else list(map(file_sha256, self.paths))
 
 
 def file_input(*paths: Path) -> InputRef:
@@ -112,9 +114,8 @@ def spooled(source: InputRef) -> Iterator[InputRef]:
     if is_stdin and sys.stdin.isatty():
         raise InputError("The input - is a WAV stream, and nothing is piped in; name a file.")
     with ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="sparsebeam-"))
+        copy = stack.enter_context(scratch_file())
         stream = sys.stdin.buffer if is_stdin else stack.enter_context(source.paths[0].open("rb"))
-        copy = Path(folder, "stream")
         try:
             with copy.open("wb") as file:
                 shutil.copyfileobj(stream, file, 2**20)

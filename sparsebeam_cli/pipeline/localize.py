@@ -96,7 +96,7 @@ def write_result(
             warnings |= dict.fromkeys(piece.warnings)
             converged = piece.datasets["diagnostics/converged"].values
             n_done += converged.size
-            n_unconverged += np.count_nonzero(~converged)
+            n_unconverged += int(np.count_nonzero(~converged))
             progress("maps", n_done / n_maps)
         writer.write_sources(table.take())
     sign_in_doubt = isinstance(job.measurement.source, StoredSpectra) or config.input.conjugate

@@ -72,7 +72,8 @@ def solve_task(task: Task, mapper: Mapper = map) -> Piece:
     """`mapper` may spread the method's calls over workers. Each frame starts from the last."""
     recipe, group = task.recipe, task.group
     estimates: list[Estimate] | None = None
-    described, sources = [], []
+    described = []
+    sources: list[list[list[Source]]] = []
     warnings: dict[str, None] = {}
     for spectra in task.frames:
         problem = Problem(spectra, recipe.grid, recipe.model, task.background, estimates)
@@ -133,7 +134,7 @@ def _band_diagnostics(
     """A band is as good as its worst bin; its noise adds up; the rest is weighted by power."""
     loudness = weights * spectra.channel_power.sum(axis=1) if len(estimates) > 1 else np.ones(1)
     shares = loudness / (loudness.sum() or 1.0)
-    merged = {}
+    merged: dict[str, Any] = {}
     for name in estimates[0].diagnostics:
         values = [each.diagnostics[name] for each in estimates]
         if name == "converged":

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -118,7 +119,7 @@ def open_measurement(given: InputRef, config: Config) -> Iterator[Measurement]:
         )
 
 
-def _layout_keys(settings: Input, origin: SpectraOrigin | None) -> dict[str, object]:
+def _layout_keys(settings: Input, origin: SpectraOrigin | None) -> dict[str, Any]:
     keys = {"dataset", "channel_axis", "sample_rate_hz", "start_s", "duration_s"}
     if origin is None:
         return settings.model_dump(include=keys)

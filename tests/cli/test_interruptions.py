@@ -15,7 +15,7 @@ from tests.commands import PROGRAM, spawn, succeed
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses POSIX signals and limits")
 
-LONG_RUN = ["--set", "spectrum={block_size: 512, frame_s: 0.04}", "--set", "method.name=ibf"]
+LONG_RUN = ["--set", "spectrum={block_size: 256, frame_s: 0.02}", "--set", "method.name=ibf"]
 
 
 @pytest.fixture

@@ -72,7 +72,7 @@ def test_a_config_as_users_save_it_is_the_clean_one(load, text):
         ("stop: 90", "stop: 180", ["between -90 and 90"]),
         ("{start: -90, stop: 90, step: 1}", "-90:1:45", ["line 7", "'-90:1:45'", "a number"]),
         ("angle_deg", "azimuth_deg", ["azimuth_deg belongs to kind: directions"]),
-        ("fused-lasso", "fused-laso", ["line 13", "did you mean fused-lasso?"]),
+        ("fused-lasso", "fused-laso", ["line 12", "did you mean fused-lasso?"]),
         ("fused-lasso", "cbf", ["line 14", "cbf does not use method.mu_1"]),
         ("mu_1", "mu1", ["line 14", "did you mean mu_1?"]),
         ("  mu_1: 10%", "block_size: 64", ["line 14", "did you mean spectrum.block_size?"]),

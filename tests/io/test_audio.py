@@ -43,10 +43,14 @@ def test_every_format_gives_the_samples_whatever_its_name(tmp_path, kind, subtyp
 
 @pytest.mark.parametrize("endian", ["LITTLE", "BIG"])
 @pytest.mark.parametrize("subtype", ["PCM_U8", "ULAW", "PCM_16", "PCM_24", "PCM_32", "FLOAT"])
-def test_all_bits_agree_with_libsndfile(tmp_path, subtype, endian):
-    samples = np.random.default_rng(1).uniform(-1.1, 1.1, (999, 3))
+def test_samples_past_the_header_are_the_same_bits(tmp_path, subtype, endian):
+    samples = np.random.default_rng(1).uniform(-1.1, 1.1, (1000, 3))
     path = written(tmp_path / "a.wav", "WAV", subtype, samples, endian=endian)
-    assert_array_equal(samples_of(path), soundfile.read(path)[0])
+    whole, content = soundfile.read(path)[0], bytearray(path.read_bytes())
+    size_at = content.index(b"data") + 4
+    content[size_at : size_at + 4] = (120).to_bytes(4, endian.lower())
+    path.write_bytes(content)
+    assert_array_equal(samples_of(path, duration_s=1000 / 8000), whole)
 
 
 @pytest.mark.parametrize(("kind", "subtype"), [entry for entry in FORMATS if entry[0] != "CAF"])
