@@ -1,6 +1,7 @@
 """The whole config of a run."""
 
 import difflib
+import json
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationInfo, model_validator
@@ -87,4 +88,6 @@ def json_schema() -> dict[str, Any]:
     del schema["$defs"]["Options"]
     schema["properties"]["method"] = {"anyOf": [*variants, {"enum": list(METHODS)}]}
     dialect = "https://json-schema.org/draft/2020-12/schema"
-    return {"$schema": dialect, **schema, "title": "sparsebeam config"}
+    text = json.dumps({"$schema": dialect, **schema, "title": "sparsebeam config"})
+    # A word such as `hann` is also a valid file name, and oneOf would reject it for being both.
+    return json.loads(text.replace('"oneOf"', '"anyOf"'))
