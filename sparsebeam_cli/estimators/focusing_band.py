@@ -11,7 +11,7 @@ from sparsebeam_cli.solvers.evidence_fit import Mask
 from sparsebeam_cli.solvers.evidence_loop import Band, blocks, posterior
 
 _MOST_TONES = 32
-_FAINTEST_TONE = 0.02  # of its bin's power
+_FAINTEST_TONE, _TONE_AMONG_ECHOES = 0.02, 0.6  # of its bin's power
 _STANDS_OUT = 2.5  # from what the model misses in any bin
 _MOST_TOPS = 16
 # In radians of `signatures`.
@@ -22,12 +22,15 @@ _ON_A_CELL = 0.1
 def mended(given: Scaled, band: Band, powers: Real, allowed: Mask, noise: str) -> Real:
     """The shared cell powers, (N,), as a start that serves every bin."""
     loudness = given.problem.spectra.channel_power.sum(axis=1)
-    if noise in ("auto", "diffuse") and suits_room_fit(given.problem, loudness) and powers.any():
-        return _gathered(given, powers, allowed, loudness)
-    return powers + _tones(given, band, powers, allowed, noise)
+    in_a_room = noise in ("auto", "diffuse") and suits_room_fit(given.problem, loudness)
+    faintest = _TONE_AMONG_ECHOES if in_a_room else _FAINTEST_TONE
+    powers = powers + _tones(given, band, powers, allowed, noise, faintest)
+    return _gathered(given, powers, allowed, loudness) if in_a_room and powers.any() else powers
 
 
-def _tones(given: Scaled, band: Band, powers: Real, allowed: Mask, noise: str) -> Real:
+def _tones(
+    given: Scaled, band: Band, powers: Real, allowed: Mask, noise: str, faintest: float
+) -> Real:
     """Sources in so few bins that the band outvotes them. Those bins are fitted alone."""
     cells = np.flatnonzero(powers) if powers.any() else np.zeros(1, int)
     n_bins, n_channels, _ = given.data.shape
@@ -39,7 +42,7 @@ def _tones(given: Scaled, band: Band, powers: Real, allowed: Mask, noise: str) -
         unexplained[block.part] = np.einsum("frr->f", gram).real
         strongest[block.part] = np.linalg.norm(gram, axis=(1, 2))
     like_noise = min(2 / n_channels + 2 / given.problem.spectra.n_independent, 0.8)
-    least = max(_FAINTEST_TONE, _STANDS_OUT * np.sort(strongest)[n_bins // 4])
+    least = max(faintest, _STANDS_OUT * np.sort(strongest)[n_bins // 4])
     bins = np.flatnonzero(strongest > np.maximum(np.sqrt(like_noise) * unexplained, least))
     bins = np.sort(bins[np.argsort(-strongest[bins], kind="stable")[:_MOST_TONES]])
     if not len(bins):
@@ -57,7 +60,7 @@ def _gathered(given: Scaled, powers: Real, allowed: Mask, loudness: Real) -> Rea
     grid, model, centre_hz = problem.grid, problem.model, centre_frequency(problem, loudness)
     cells = np.flatnonzero(powers)
     tops = cells[np.argsort(-powers[cells], kind="stable")[:_MOST_TOPS]]
-    points, shares = room_sources(problem, loudness, tops)
+    points, shares = room_sources(problem, loudness, tops)[:2]
     distances = np.linalg.norm(grid.points - points[:, None], axis=-1)
     homes = np.where(allowed, distances, np.inf).argmin(axis=1)
     talkers = signatures(paths_from(model, points), centre_hz)

@@ -21,9 +21,7 @@ _NOISE_TERMS: dict[str, tuple[Use, Use]] = {
     "per-channel": ("always", "never"),
     "diffuse": ("never", "always"),
 }
-# A shared aperture is found from evenly spaced bins: as many as this many entries of A allow.
-_SAMPLED_ENTRIES = 3e7
-_SAMPLED_BINS = (32, 256)
+_SAMPLED_BINS = 48  # evenly spaced, to find a shared aperture's cells
 _HELD_ENTRIES = 8e6
 _MOST_HINTS = 32
 
@@ -94,8 +92,7 @@ def white_start(given: Scaled, bins: Index) -> Start:
 def evidence_start(given: Scaled, bins: Index, allowed: Mask, noise: str) -> Start:
     """Maximise the evidence for each row of `bins`, (G, B)."""
     n_bins = bins.shape[1]
-    most = np.clip(_SAMPLED_ENTRIES // (given.data.shape[1] * len(allowed)), *_SAMPLED_BINS)
-    stride = int(np.ceil(n_bins / most))
+    stride = int(np.ceil(n_bins / _SAMPLED_BINS))
     fit = _fit(given, bins[:, ::stride], allowed, noise)
     # The noise's shape changes slowly with frequency, and Eq. 20 finds its level in every bin.
     nearest = np.minimum((np.arange(n_bins) + stride // 2) // stride, fit.field_level.shape[1] - 1)

@@ -97,7 +97,8 @@ def maximise(
         nat = np.sqrt(bins.shape[1]) / worth
         settled = improve(fit, np.where(idle, np.inf, _STEP_NATS * nat), _STEPS_PER_ROUND)
         excess = (residual.misfit - n_channels**2 / n_snapshots).mean(axis=1)
-        enough = _ROUND_NATS * nat + _ROUND_MISFIT * excess.clip(0, _LARGEST_MISFIT)
+        excess = bins.shape[1] * excess.clip(0, _LARGEST_MISFIT)
+        enough = _ROUND_NATS * nat + _ROUND_MISFIT * excess
         done = ~changed & (before - fit.cost < enough) & (round_ > 1)
         result.rounds[groups], result.converged[groups] = round_, done
         for row in np.flatnonzero(done | (round_ == _MOST_ROUNDS)):

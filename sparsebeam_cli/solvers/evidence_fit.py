@@ -18,7 +18,7 @@ NOISE_FLOOR = 1e-6  # of the mean channel power: keeps a noise-free CSM's model 
 _RIDGE = 1e-10
 _LEAST_NOISE_KEPT = 0.01  # in one step, as the cost is far from quadratic in the noise
 _STEP_LENGTHS = (1.0, 0.5, 0.15, 0.03, 0.003)
-_EXCHANGES, _LATE_EXCHANGES = 4, (7, 11)
+_OVERSHOOTS = np.array([[1.0], [2.0], [5.0], [20.0]])
 
 
 @dataclass(eq=False)
@@ -157,9 +157,9 @@ def _scoring_step(fit: Fit) -> tuple[Real, Real, Real]:
     lowest[..., 0] = np.maximum(_LEAST_NOISE_KEPT * fit.levels[..., 0], NOISE_FLOOR)
     free = (fit.levels > lowest * 1.001) | (noise_slope > 0)
     free[..., 1] &= fit.field_on[:, None]
-    held = np.zeros_like(fit.levels)
+    held, usable = np.zeros_like(fit.levels), fit.real_cell
     # Each bin's noise is eliminated. A level that would leave its bound is held there.
-    for _ in range(3):
+    for _ in range(2):
         both = free[..., None] & free[..., None, :]
         covariance = np.linalg.inv(np.where(both, noise_information, np.eye(2))) * both
         response = covariance @ cross
@@ -169,40 +169,46 @@ def _scoring_step(fit: Fit) -> tuple[Real, Real, Real]:
         reduced = information - flat_cross.mT @ response.reshape(flat_cross.shape)
         diagonal(reduced)[...] += _RIDGE * diagonal(information)
         downhill = slope - (base[..., None] * cross).sum(axis=(1, 2))
-        powers = _nonnegative_minimum(reduced, downhill, fit.powers, fit.real_cell)
+        powers = _nonnegative_descent(reduced, downhill, fit.powers, usable)
         change = powers - fit.powers
         levels = fit.levels + base - np.vecdot(response, change[:, None, None])
         below = free & (levels < lowest)
         if not below.any():
             break
-        free &= ~below
+        free, usable = free & ~below, (powers > 0) | (fit.powers > 0)
         held = np.where(below, lowest - fit.levels, held)
     levels = np.maximum(levels, lowest)
     noise_gain = (noise_slope * (levels - fit.levels)).sum(axis=(1, 2))
     return powers, levels, (np.vecdot(slope, change) + noise_gain) / 2
 
 
-def _nonnegative_minimum(curvature: Real, downhill: Real, start: Real, usable: Mask) -> Real:
-    """x >= 0 that minimises d^T curvature d / 2 - downhill^T d, with d = x - start; (G, K).
+def _nonnegative_descent(curvature: Real, downhill: Real, start: Real, usable: Mask) -> Real:
+    """x >= 0 near the minimum of d^T curvature d / 2 - downhill^T d, with d = x - start; (G, K).
 
-    Block pivoting. It can cycle, so after a few exchanges variables only leave.
+    An active-set method that never climbs. Variables that have left get one more chance.
     """
     scale = 1 / np.sqrt(abs(diagonal(curvature)))
     matrix = curvature * scale[:, None] * scale[..., None]
-    target = (downhill + np.vecdot(curvature, start[:, None])) * scale
-    identity = np.eye(start.shape[1])
-    result, groups, free = np.zeros_like(start), np.arange(len(start)), usable
-    exchanges = 0
+    x, free, spare = start / scale, usable, usable
+    target = downhill * scale + np.vecdot(matrix, x[:, None])
+    result, groups, identity = np.zeros_like(x), np.arange(len(x)), np.eye(x.shape[1])
     while len(groups):
         system = np.where(free[:, None] & free[..., None], matrix, identity)
-        x = np.linalg.solve(system, (target * free)[..., None])[..., 0]
-        result[groups] = x
-        wrong = free & (x < 0)
-        if exchanges < _EXCHANGES or exchanges in _LATE_EXCHANGES:
-            wrong |= usable & ~free & (target - np.vecdot(matrix, x[:, None]) > 1e-9)
-        exchanges += 1
-        free, going = free ^ wrong, wrong.any(axis=1)
-        if not going.all():
-            groups, matrix, target = groups[going], matrix[going], target[going]
-            free, usable = free[going], usable[going]
+        step = np.linalg.solve(system, (target * free)[..., None])[..., 0] - x
+        blocking = x + step < 0
+        reach = np.divide(x, -step, out=np.full_like(x, np.inf), where=blocking)
+        # Going some way past the first bound, where that pays, drops several variables at once.
+        lengths = np.minimum(reach.min(axis=1)[:, None, None] * _OVERSHOOTS, 1)
+        trials = np.maximum(x[:, None] + lengths * step[:, None], 0)
+        best = np.vecdot(trials, trials @ matrix / 2 - target[:, None]).argmin(axis=1)
+        rows = np.arange(len(x))
+        free = free & (reach > lengths[rows, best])
+        result[groups] = x = trials[rows, best] * free
+        going = blocking.any(axis=1)
+        if going.all():
+            continue
+        back = spare & ~free & ~going[:, None] & (target - np.vecdot(matrix, x[:, None]) > 1e-9)
+        free, spare, going = free | back, spare & going[:, None], going | back.any(axis=1)
+        groups, matrix, target, x = groups[going], matrix[going], target[going], x[going]
+        free, spare = free[going], spare[going]
     return result * scale
