@@ -121,7 +121,10 @@ def point_study(seeds, cache):
 def extended_study(seeds, cache):
     for scene in scenes.extended_scenes(seeds):
         name = "fused-lasso" if scene.coherent else "power-fused-lasso"
-        ours = f"`{name}`", run_ours(scene.problem, name)[0].power
+        ours = (
+            "`fused-lasso` if coherent, else `power-fused-lasso`",
+            run_ours(scene.problem, name)[0].power,
+        )
         for label, power in [ours, *acoular_results(scene, cache)]:
             yield scene, label, [shape_error(scene, power, blur) for blur in (True, False)]
 

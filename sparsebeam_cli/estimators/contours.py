@@ -5,7 +5,7 @@ from scipy import sparse
 
 from sparsebeam_cli.datatypes import Grid, Real
 
-_CONTOUR = 0.08  # the relative change per cell at which an edge counts half as a contour
+_CONTOUR = 0.12  # at this relative change per cell an edge counts a quarter as a contour
 _SMOOTHINGS = 10  # a direction is judged over about two cells to each side
 
 
@@ -47,4 +47,4 @@ class Contours:
         tensor = local[:, :9].reshape(-1, 3, 3)
         change = np.einsum("ei,eij,ej->e", self._directions, tensor, self._directions).clip(min=0)
         level = _CONTOUR**2 * (local[:, 9] + 1e-8 * power.max() ** 2) + 1e-300
-        return level / (level + change)
+        return (level / (level + change)) ** 2

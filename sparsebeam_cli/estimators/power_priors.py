@@ -18,16 +18,16 @@ if TYPE_CHECKING:
 
 # Penalties, in standard deviations of what a finite average leaves in the misfit's slope.
 _DETECTION = 3.0
-_PILOT_FUSION = 0.03
-_FUSION = 0.6
-_PILOT_GAP = 0.03
-_ROUNDS = 1
-# Loading of the misfit's weighting, in shares of the CSM's largest eigenvalue: for microphone
-# mismatch, and for each share of a source that is lost by standing one cell away from it.
-_LEAST_LOADING = 0.01
-_LOADING_PER_LOSS = 2.5
-_LOADING_PER_MISFIT = 5.0
+_PILOT_FUSION = 0.07
+_FUSION = 6.0  # where the pilot's map is level
+# The gaps at which the two preparatory solves stop.
 _ROUGH_GAP = 0.3
+_PILOT_GAP = 0.03
+# Loading of the misfit's weighting, in shares of the CSM's largest eigenvalue: at least, for each
+# share of a source that is lost one cell away from it, and for each share of |S|^2 left unfitted.
+_LEAST_LOADING = 0.01
+_LOADING_PER_LOSS = 1.5
+_LOADING_PER_MISFIT = 5.0
 
 
 def fit_bins(problem: Problem, options: "PowerFusedLasso") -> list[Estimate]:
@@ -112,13 +112,12 @@ def _fit_adaptively(
     cell_weights = cell_weights * (fit.squared_norms / plain.squared_norms) ** 2 / to_power
     fusion = scatter * fit.focused[fit.edges].mean(axis=1).clip(min=0) * contours.nearness
     penalty = Penalty(cell_weights, _PILOT_FUSION * fusion)
-    found = solve(fit, penalty, _PILOT_GAP, rough.power / to_power)
-    iterations = rough.iterations + found.iterations
-    for index in range(_ROUNDS):
-        along = contours.along(found.power[: contours.grid.size])
-        penalty = Penalty(cell_weights, _FUSION * fusion * along)
-        found = solve(fit, penalty, tolerance if index == _ROUNDS - 1 else _PILOT_GAP, found.power)
-    return Solution(found.power * to_power, found.gap, iterations + found.iterations), penalty
+    pilot = solve(fit, penalty, _PILOT_GAP, rough.power / to_power)
+    fusion *= _FUSION * contours.along(pilot.power[: contours.grid.size])
+    penalty = Penalty(cell_weights, fusion)
+    final = solve(fit, penalty, tolerance, pilot.power)
+    iterations = rough.iterations + pilot.iterations + final.iterations
+    return Solution(final.power * to_power, final.gap, iterations), penalty
 
 
 def _diagnostics(*values: float) -> dict[str, float]:

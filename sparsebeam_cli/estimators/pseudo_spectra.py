@@ -54,7 +54,7 @@ def music(problem: Problem, options: Music) -> list[Estimate]:
     spectrum = 1 / (mode_power(problem, modes, is_noise.astype(float)) + _DEEPEST_NULL)
     if options.normalize:
         spectrum /= spectrum.max(axis=1, keepdims=True)
-    return direct_estimates(problem, spectrum * (total > 0), n_sources=counts)
+    return direct_estimates(problem, spectrum * (total > 0), n_sources=counts.astype(float))
 
 
 def _count_sources(strongest_first: Real, n_snapshots: float) -> Index:

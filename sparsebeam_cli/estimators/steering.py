@@ -32,7 +32,11 @@ def beam_power(matrices: Complex, vectors: Complex) -> Real:
     """v^H H v for Hermitian (F, M, M) and each column of single-precision (F, M, N)."""
     # Single precision has no room for the squares of very quiet or very loud signals.
     scale = np.abs(matrices).max(axis=(1, 2), initial=TINY)[:, None]
-    product = (matrices / scale[..., None]).astype(np.complex64) @ vectors
+    # The real part of H is symmetric and the imaginary part antisymmetric. So their sum P holds
+    # all of H, at half the arithmetic: v^H H v = Re((1 + j) v^H P v).
+    packed = ((matrices.real + matrices.imag) / scale[..., None]).astype(np.float32)
+    product = (packed @ vectors.view(np.float32)).view(np.complex64)
+    product *= np.complex64(1 + 1j)
     return _column_products(product, vectors) * scale
 
 

@@ -12,7 +12,7 @@ from sparsebeam_cli.physics import flow
 from sparsebeam_cli.physics.medium import Medium, ShearLayer
 
 _CACHE_BYTES = 32 * 2**20
-_BLOCK = 12_000  # entries worked on at once, so that temporaries stay in the cache
+_BLOCK = 16_000  # entries worked on at once, so that temporaries stay in the cache
 _RUN = 12
 _CIRCLE = np.exp(2j * np.pi * np.arange(2048) / 2048)
 
@@ -85,8 +85,10 @@ def phasors(frequency_hz: float | Real, paths: Paths, single: bool = False) -> C
         block = result[:, part]
         turns(-bins_hz[::run, None] * delay_s[part], gain[part], block[::run])
         if run > 1:
-            step = np.empty_like(block[0])
-            turns((bins_hz[0] - bins_hz[-1]) / (len(bins_hz) - 1) * delay_s[part], 1.0, step)
+            step: Complex = np.empty(block.shape[1], complex)
+            spacing_hz = (bins_hz[-1] - bins_hz[0]) / (len(bins_hz) - 1)
+            _double_turns(-spacing_hz * delay_s[part], 1.0, step)
+            step = step.astype(result.dtype, copy=False)
             for offset in range(1, min(run, len(bins_hz))):
                 np.multiply(block[offset - 1 : -1 : run], step, out=block[offset::run])
     return result.reshape(np.shape(frequency_hz) + paths.delay_s.shape)
@@ -99,8 +101,8 @@ def _evenly_spaced(bins_hz: Real) -> bool:
 def _single_turns(cycles: Real, gain: Real | float, out: Complex) -> None:
     """out = gain * exp(2 pi j cycles). Overwrites `cycles`."""
     cycles -= np.rint(cycles)  # in double precision, so that single precision loses only 1e-7
-    cycles *= 2 * np.pi
     phase, gain = cycles.astype(np.float32), np.asarray(gain, np.float32)
+    phase *= np.float32(2 * np.pi)
     np.multiply(np.cos(phase), gain, out=out.real)
     np.multiply(np.sin(phase), gain, out=out.imag)
 

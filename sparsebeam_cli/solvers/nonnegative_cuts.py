@@ -25,21 +25,30 @@ def route(excess: Real, edges: Index, capacity: Real) -> tuple[Real, Mask]:
     """
     if not len(edges):
         return excess, excess > 0
-    size = len(excess)
-    source, sink = size, size + 1
-    # No cell passes on more than its edges carry, so larger amounts need not be represented.
-    most = 1.01 * np.bincount(edges.ravel(), capacity.repeat(2), size).max()
-    quantum = most / _QUANTA
+    both_ways = np.concatenate([edges, edges[:, ::-1]])
+    room = np.tile(capacity, 2)
+    for _ in range(2):  # the second pass routes what the first one's integers have rounded away
+        # No cell passes on more than its edges carry, nor an edge more than all cells have.
+        most = min(np.bincount(both_ways[:, 0], room).max(), excess.clip(min=0).sum())
+        if most < 1e-30:
+            return excess, np.zeros(len(excess), bool)
+        flow, behind = _maximum_flow(excess, both_ways, room, 1.01 * most)
+        excess, room = excess - np.bincount(both_ways[:, 0], flow, len(excess)), room - flow
+        if behind.any():
+            break
+    return excess, behind
+
+
+def _maximum_flow(excess: Real, arcs: Index, room: Real, most: float) -> tuple[Real, Mask]:
+    """The net flow along each arc, and the cells behind the bottleneck."""
+    size, quantum = len(excess), most / _QUANTA
+    source, sink, cells = size, size + 1, np.arange(size)
     supply = np.floor(excess.clip(-most, most) / quantum)
-    cells = np.arange(size)
-    tails = np.concatenate([*edges.T, np.where(supply > 0, source, cells)])
-    heads = np.concatenate([*edges.T[::-1], np.where(supply > 0, cells, sink)])
-    amounts = np.concatenate([np.tile(capacity // quantum, 2), np.abs(supply)]).astype(np.int32)
-    network = csr_array(
-        (amounts, (tails.astype(np.int32), heads.astype(np.int32))), shape=(size + 2, size + 2)
-    )
+    tails = np.concatenate([arcs[:, 0], np.where(supply > 0, source, cells)], dtype=np.int32)
+    heads = np.concatenate([arcs[:, 1], np.where(supply > 0, cells, sink)], dtype=np.int32)
+    amounts = np.concatenate([room.clip(0, most) / quantum, np.abs(supply)]).astype(np.int32)
+    network = csr_array((amounts, (tails, heads)), shape=(size + 2, size + 2))
     flow = maximum_flow(network, source, sink).flow
-    passed_on = flow[source:].toarray().sum(axis=0)[:size]
     behind = np.zeros(size + 2, bool)
     behind[breadth_first_order(network > flow, source, return_predecessors=False)] = True
-    return excess - quantum * passed_on, behind[:size]
+    return quantum * flow[arcs[:, 0], arcs[:, 1]], behind[:size]
