@@ -14,7 +14,8 @@ from sparsebeam_cli.datatypes import Complex, Index, Real
 
 Mask = NDArray[np.bool_]
 
-NOISE_FLOOR = 1e-6  # of the mean channel power: keeps a noise-free CSM's model invertible
+# Of the mean channel power. With less, far cells are spent on what a grid's step leaves unfitted.
+NOISE_FLOOR = 3e-4
 _RIDGE = 1e-10
 _LEAST_NOISE_KEPT = 0.01  # in one step, as the cost is far from quadratic in the noise
 _STEP_LENGTHS = (1.0, 0.5, 0.15, 0.03, 0.003)

@@ -10,7 +10,7 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Index, Real
 from sparsebeam_cli.solvers.evidence import packed
-from sparsebeam_cli.solvers.evidence_fit import NOISE_FLOOR, Mask, squared
+from sparsebeam_cli.solvers.evidence_fit import Mask, squared
 from sparsebeam_cli.solvers.evidence_scan import Columns
 from sparsebeam_cli.solvers.regularisation import most_probable
 
@@ -19,6 +19,7 @@ Intensity = Callable[[Real], Real]
 
 _BLOCK_ENTRIES = 2_000_000
 _KEPT_ENTRIES = 16_000_000
+_LOADING = 1e-7  # of the mean channel power, so that a noise-free CSM has a finite likelihood
 _DEAD = 1e-9  # of the strongest cell's power
 # Relative change of the amplitudes. A Gaussian start creeps at first, and must not stop there.
 _TOLERANCE, _TOLERANCE_NEAR_THE_END = 2e-3, 1e-2
@@ -102,7 +103,7 @@ def posterior(
     rest = block.rest[..., None]
     alpha2, eta2, bounded = most_probable(
         np.concatenate([eigenvalues, np.zeros_like(rest)], axis=-1),
-        np.concatenate([np.vecdot(data, data).real, rest], axis=-1) + NOISE_FLOOR * counts,
+        np.concatenate([np.vecdot(data, data).real, rest], axis=-1) + _LOADING * counts,
         counts,
         most_eta2,
     )

@@ -45,8 +45,8 @@ def simplified(
     tried = np.r_[np.flatnonzero(near), others[:: 1 + len(others) // _MOST_PARTNERS]]
     whitener = fit.root[row, 0].conj().T @ fit.inverse[row, 0]
     data, fields = whitener @ fit.data[row, 0], whitener @ fields
-    misfit = data @ data.conj().T - np.eye(len(data))
-    target = misfit + fields @ fields.conj().T
+    identity, cluster = np.eye(len(data)), fields @ fields.conj().T
+    target = data @ data.conj().T - identity + cluster
     seen = whitener @ search.columns.chosen(bins[None], tried[None])[0, 0]
     lengths = np.vecdot(seen, seen, axis=0).real
     seen /= np.sqrt(lengths)
@@ -60,8 +60,12 @@ def simplified(
     gains = np.where((first > 0) & (second > 0), first * own + second * along, -np.inf)
     best = np.unravel_index(gains.argmax(), gains.shape)
     pair = np.array(best)
-    loss = (squared(target).sum() - gains[best] - squared(misfit).sum()) / 2
-    if loss >= allowance or pair[0] == pair[1]:
+    shares = np.array([first[best], second[best]])
+    if not np.isfinite(gains[best]) or pair[0] == pair[1]:
         return cells, powers
-    pair_powers = np.array([first[best], second[best]]) / lengths[pair]
-    return np.r_[cells[~in_beam], tried[pair]], np.r_[powers[~in_beam], pair_powers]
+    # The verdict is the exact cost's: in few snapshots the second order is a poor guide.
+    model = identity - cluster + (seen[:, pair] * shares) @ seen[:, pair].conj().T
+    change = np.linalg.slogdet(model)[1] + np.vdot(data, np.linalg.solve(model, data) - data).real
+    if not change < allowance:
+        return cells, powers
+    return np.r_[cells[~in_beam], tried[pair]], np.r_[powers[~in_beam], shares / lengths[pair]]

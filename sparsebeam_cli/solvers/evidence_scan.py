@@ -11,7 +11,7 @@ SIGNIFICANT = 3.0  # standard deviations
 
 _SCAN_ENTRIES = 120_000  # of the transfer matrix at a time, so that the scan stays in the cache
 _FIRST_PEAKS = 8
-_SAMPLES = 12
+_SAMPLES = 16
 
 
 class Columns(Protocol):
