@@ -101,6 +101,8 @@ def plot(
     force: bool,
 ) -> None:
     """Draw a result, or a solution path."""
+    import h5py
+
     from sparsebeam_cli.io.results import file_kind, open_result, read_result
     from sparsebeam_cli.views.choices import Choices
     from sparsebeam_cli.views.figure import draw_result
@@ -109,11 +111,8 @@ def plot(
 
     path = output or result.parent / f"{result.stem}.png"
     inputs = [result, photo] if photo else [result]
-    check_figure_path(path, inputs, force)
     choices = Choices(range_db, top_db, normalise, not no_marks, read_photo(photo, photo_extent))
     if result.is_file() and file_kind(result) == "path":
-        import h5py
-
         from sparsebeam_cli.views.path import draw_path
 
         if kinds or band_hz or time_s or title or choices != Choices():
@@ -122,6 +121,7 @@ def plot(
             figure = draw_path(file)
     else:
         with open_result(result) as file:
+            check_figure_path(path, inputs, force)
             stored = read_result(file, on_disk=True)
             figure = draw_result(
                 stored, kinds, time_s=time_s, band_hz=band_hz, title=title, choices=choices

@@ -100,7 +100,8 @@ def _source_label(chosen: Selection) -> str:
         extents = [name for name in chosen.sources.dtype.names or () if "_extent_" in name]
         has_bars = any((chosen.sources[name] > 0).any() for name in extents)
         return "source, level in dB" + "; bars show its extent" * has_bars
-    return "source in a frame" if len(chosen.time_s) > 1 else "source at a frequency"
+    part = "bin" if chosen.result.band_edges_hz is None else "band"
+    return f"source in a single {'frame' if len(chosen.time_s) > 1 else part}"
 
 
 def where(space: Space, shown: tuple[str, ...] | None = None) -> str:

@@ -26,7 +26,7 @@ from sparsebeam_cli.views.shading import (
 )
 from sparsebeam_cli.views.sheet import MUTED
 from sparsebeam_cli.views.space import Space, cell_edges, space_of
-from sparsebeam_cli.views.wording import axis_label, level_label, number
+from sparsebeam_cli.views.wording import axis_label, level_label, level_text, number
 
 _CURVE = "#5f187f"
 _HEADROOM = 0.12  # of the range, for the labels above a curve
@@ -47,7 +47,9 @@ class LevelMap:
         """A sparse map's scale reaches down to the cells of its quietest source."""
         is_curve = len(self.space.names) < 2
         levels, usual_db = self.level_db.ravel(), CURVE_RANGE_DB if is_curve else PLANE_RANGE_DB
-        if self.sources is not None and len(self.sources) and not self.pooled:
+        if self.sparse and self.pooled:
+            usual_db = CURVE_RANGE_DB
+        elif self.sources is not None and len(self.sources) and not self.pooled:
             listed_db = self.sources["level_db"]
             levels = np.r_[levels, listed_db] if is_curve else levels
             if self.sparse:
@@ -98,8 +100,9 @@ def draw_levels(
 ) -> ScalarMappable | None:
     """`names` is one of the space's views."""
     names = names or levels.space.views[0]
-    if not (levels.level_db >= limits_db[0]).any():
-        note = "below the scale" if np.isfinite(levels.level_db).any() else "nothing found"
+    if not names or not (levels.level_db >= limits_db[0]).any():
+        note = "below the scale" if names else level_text(levels.level_db.max(), levels.label)
+        note = note if np.isfinite(levels.level_db).any() else "nothing found"
         axes.text(0.5, 0.5, note, transform=axes.transAxes, ha="center", va="center", color=MUTED)
     if len(names) == 2:
         return _draw_plane(
@@ -108,8 +111,7 @@ def draw_levels(
     if names:
         _draw_curve(axes, levels, limits_db, names[0])
     else:
-        axes.bar(0, max(float(levels.level_db) - limits_db[0], 0), 0.4, limits_db[0], color=_CURVE)
-        axes.set(xlim=(-1, 1), xticks=[], ylim=limits_db, ylabel=levels.label)
+        axes.set(xticks=[], yticks=[])
     return None
 
 
@@ -205,7 +207,7 @@ def _mark(
     axes: Axes, sources: SourceTable, names: tuple[str, ...], upward: Real, pooled: bool
 ) -> None:
     across = np.radians(sources[names[0]]) if axes.name == "polar" else sources[names[0]]
-    marks.mark_places(axes, across, upward)
+    marks.mark_places(axes, across, upward, large=not pooled)
     if not pooled:
         marks.mark_extents(axes, sources, names, upward)
         marks.label_levels(axes, across, upward, sources["level_db"])

@@ -74,7 +74,9 @@ def bracket_regions(axes: Axes, space: Space, name: str) -> None:
             axes.add_artist(line)
 
 
-def mark_places(axes: Axes, across: Real, upward: Real, colours: Any = SOURCE_COLOUR) -> None:
+def mark_places(
+    axes: Axes, across: Real, upward: Real, colours: Any = SOURCE_COLOUR, large: bool = False
+) -> None:
     """Rings, which hide no cell; small dots where rings would crowd."""
     # One mark for each point of the page is all that can be seen.
     spots = axes.transData.transform(np.c_[across, upward]) * 72 / axes.figure.dpi
@@ -82,7 +84,7 @@ def mark_places(axes: Axes, across: Real, upward: Real, colours: Any = SOURCE_CO
     across, upward, count = across[shown], upward[shown], len(shown)
     colours = colours if isinstance(colours, str) else colours[shown]
     if count <= _MOST_RINGS:
-        area = np.clip(30 * min(size_in(axes)), 60, 150) if count <= MOST_LABELS else 24
+        area = 140 if large and count <= MOST_LABELS else 30
         ring: Style = {"facecolors": "none", "s": area, "zorder": 4}
         axes.scatter(across, upward, edgecolors="white", linewidths=1.8, **ring)
         axes.scatter(across, upward, edgecolors=colours, linewidths=1.0, **ring)

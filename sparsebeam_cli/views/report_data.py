@@ -142,8 +142,9 @@ def _choices(
     room = most_maps // (len(bands) + (len(bands) > 1)) - 1
     times = whole.split_frames(group_starts(n_frames, min(room, _MOST_CHOICES)))
     if len(bands) < n_bands:
-        run = len(bands[0].frequency_hz)
-        reductions.append(f"The {n_bands:,} frequencies are summed in runs of {run}.")
+        run, last = len(bands[0].frequency_hz), len(bands[-1].frequency_hz)
+        but = f", but the last run holds {last}" * (last < run)
+        reductions.append(f"The {n_bands:,} frequencies are summed in runs of {run}{but}.")
     if len(times) < n_frames:
         reductions.append(
             f"The {n_frames:,} frames are averaged in runs of {len(times[0].time_s)}."
@@ -208,11 +209,12 @@ def _source_table(
         return (np.searchsorted(firsts, table[column], "right") - 1).tolist()
 
     return {
+        "complete": len(table) == len(whole.result.sources),
         "columns": shown,
         "headings": [wording.name_and_unit(name) for name in shown],
         "cells": [[cell_text(name, value) for value in table[name].tolist()] for name in shown],
         "places": {
-            name: np.round(whole.space.on_axis(name, table[name]), 6).tolist()
+            name: np.round(whole.space.on_axis(name, table[name]), 4).tolist()
             for name in whole.space.names
         },
         "time": entries([each.time_s[0] for each in times], "time_s"),

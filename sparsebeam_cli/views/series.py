@@ -41,7 +41,7 @@ def add_series(
     left_out = f"the {len(ranked)} loudest of {len(powers)}" if len(ranked) < len(powers) else ""
     sheet.heading(title, wording.joined(*over, left_out))
     if chosen.is_one_map and len(ranked) == 1:
-        total = _level_text(totals_db[ranked[0]]).replace("dB", label)
+        total = wording.level_text(totals_db[ranked[0]], label)
         sheet.line(f"{wording.shortened(ranked[0], 60)}: {total}", 10)
         return
     if chosen.is_one_map:
@@ -66,7 +66,7 @@ def add_series(
         [
             (
                 Line2D([], [], **styles[n]),
-                f"{wording.shortened(n, 40)}: {_level_text(totals_db[n])}",
+                f"{wording.shortened(n, 40)}: {wording.level_text(totals_db[n])}",
             )
             for n in ranked
         ]
@@ -98,7 +98,7 @@ def _add_ranking(
     for row, (name, level_db) in enumerate(totals_db.items()):
         axes.barh(row, max(level_db - floor_db, 0), 0.62, floor_db, color=styles[name]["color"])
         beside: Style = {"transform": axes.get_yaxis_transform(), "va": "center"}
-        axes.text(1.13, row, _level_text(level_db), ha="right", **beside)
+        axes.text(1.13, row, wording.level_text(level_db), ha="right", **beside)
         axes.text(1.16, row, wording.shortened(name, 40), **beside)
     axes.set(xlim=(floor_db, top_db), ylim=(len(totals_db) - 0.3, -0.7), yticks=[], xlabel=label)
     axes.grid(True, axis="x")
@@ -108,7 +108,3 @@ def _limits(level_db: Real, choices: Choices, margin_db: float = 3) -> tuple[flo
     finite = level_db[np.isfinite(level_db)]
     peak_db, least_db = (finite.max(), finite.min()) if finite.size else (0.0, -_RANGE_DB)
     return max(least_db - margin_db, peak_db - (choices.range_db or _RANGE_DB)), peak_db + 3
-
-
-def _level_text(level_db: float) -> str:
-    return f"{wording.number(level_db)} dB" if level_db > -np.inf else "silent"

@@ -17,7 +17,7 @@ from sparsebeam_cli.views.space import Space, group_starts
 Limits = tuple[float, float]  # dB: the floor and the top
 
 PLANE_RANGE_DB = 20.0
-CURVE_RANGE_DB = 30.0  # and against frequency or time, where levels vary more than in one map
+CURVE_RANGE_DB = 30.0  # also for what holds many maps, whose levels vary more than one's
 
 _GROUND = "#e4e7eb"
 _SPARSE_CELLS_PER_INCH = 45  # so that one lit cell is still a dot that the eye finds

@@ -114,11 +114,12 @@ class Sheet:
         self.figure.colorbar(colours, cax=bar, label=label, ticks=ticks)
         self.top_in = min(self.top_in, place.y1 - height - 0.3)
 
-    def legend(self, entries: Sequence[tuple[Artist, str]], width_in: float = WIDTH_IN) -> None:
+    def legend(self, entries: Sequence[tuple[Artist, str]]) -> None:
         if not entries:
             return
-        each_in = 0.55 + 0.065 * max(len(label) for _, label in entries)
-        columns = max(1, min(len(entries), int(width_in / each_in)))
+        widths_in = [0.55 + 0.065 * len(label) for _, label in entries]
+        fit = sum(widths_in) <= WIDTH_IN
+        columns = len(entries) if fit else max(1, int(WIDTH_IN / max(widths_in)))
         legend = self.figure.legend(
             [handle for handle, _ in entries],
             ["" for _ in entries],

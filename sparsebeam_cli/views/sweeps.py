@@ -8,6 +8,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 
 from sparsebeam_cli.datatypes import Real
+from sparsebeam_cli.io.results import SourceTable
 from sparsebeam_cli.views import marks, wording
 from sparsebeam_cli.views.choices import Choices
 from sparsebeam_cli.views.map_panels import add_key, where
@@ -37,7 +38,7 @@ def add_frequency(sheet: Sheet, chosen: Selection, choices: Choices) -> None:
         places = frequency_axis(axes, chosen)
         _paint(axes, chosen, name, cell_edges(places), level_db, shading, choices)
         if marked := choices.marked and not _is_crowded(chosen, len(places)):
-            sources = chosen.sources
+            sources = _on_scale(chosen, shading, choices)
             across = places[np.searchsorted(chosen.frequency_hz, sources["frequency_hz"])]
             marks.mark_places(axes, across, sources[name])
     add_key(sheet, chosen, choices, "source" if marked else "")
@@ -57,8 +58,9 @@ def add_time(sheet: Sheet, chosen: Selection, choices: Choices) -> None:
         if marked and one_band:
             _draw_tracks(axes, chosen, name)
         elif marked:
-            marks.mark_places(axes, chosen.sources["time_s"], chosen.sources[name])
-    key = "source, coloured by track" if one_band else "source at a frequency"
+            sources = _on_scale(chosen, shading, choices)
+            marks.mark_places(axes, sources["time_s"], sources[name])
+    key = "source, coloured by track" if one_band else "source in a single band or bin"
     add_key(sheet, chosen, choices, key if marked else "")
 
 
@@ -117,6 +119,11 @@ def _draw_tracks(axes: Axes, chosen: Selection, name: str) -> None:
         steps = np.stack([places[:-1], places[1:]], axis=1)[joined]
         axes.add_collection(LineCollection(list(steps), colors=colours[1:][joined], lw=1, zorder=3))
     marks.mark_places(axes, sources["time_s"], sources[name], colours)
+
+
+def _on_scale(chosen: Selection, shading: Shading, choices: Choices) -> SourceTable:
+    floor_db = -np.inf if choices.normalise else shading.limits_db[0]
+    return chosen.sources[chosen.sources["level_db"] >= floor_db]
 
 
 def _is_crowded(chosen: Selection, n_columns: int) -> bool:

@@ -1,5 +1,6 @@
 """Names, units and numbers as a reader sees them."""
 
+import math
 from collections.abc import Mapping
 from pathlib import PurePath
 
@@ -29,6 +30,10 @@ def level_label(label: str) -> str:
 
 def number(value: float, form: str = ".1f") -> str:
     return f"{value:z{form}}".replace("-", "\N{MINUS SIGN}")
+
+
+def level_text(level_db: float, label: str = "dB") -> str:
+    return f"{number(level_db)} {label}" if level_db > -math.inf else "silent"
 
 
 def place_text(coordinates: Mapping[str, float]) -> str:

@@ -197,6 +197,15 @@ def test_a_map_sums_its_bands_and_averages_its_frames(tmp_path):
     assert top_db(band_hz=(100, 200), time_s=(0, 1)) == pytest.approx(63.01, abs=0.01)
 
 
+def test_the_python_example_in_the_docs_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_result("run.h5", PLANE, [at(x_m=0, y_m=0)], regions={"all": ({}, 1.0)})
+    page, names = (ROOT / "docs/pictures-and-reports.md").read_text(encoding="utf-8"), {}
+    exec(page.split("```python")[1].split("```")[0], names)
+    assert names["colours"].get_clim() == (50, 70)
+    assert (tmp_path / "run.pdf").read_bytes().startswith(b"%PDF")
+
+
 def test_holography_shows_a_monopoles_power_and_its_intensity_pointing_away(tmp_path):
     scene = ["--set", "sources=[{x_m: 0, y_m: 0, z_m: 1, level_db: 70}]", "--set", "snr_db=40"]
     scene += ["--set", "spectra={frequencies_hz: [2000]}"]

@@ -1,7 +1,7 @@
 // Levels in, plotly figures ({data, layout}) out. Nothing here touches the page.
 
 const INK = "#1d2733", MUTED = "#5b6673", RULE = "#e6e9ed", CURVE = "#5f187f";
-const MOST_LABELS = 12, MOST_MARKS = 3000, MOST_COLUMNS = 400, SERIES_RANGE_DB = 50, LEAST_RANGE_DB = 3;
+const MOST_LABELS = 12, MOST_MARKS = 1500, MOST_COLUMNS = 400, SERIES_RANGE_DB = 50, LEAST_RANGE_DB = 3;
 const MARGIN = { l: 62, r: 16, t: 26, b: 46 }, COLOUR_BAR_PX = 80;
 
 // plotly reads tags in its labels.
@@ -20,7 +20,7 @@ function limitsOf(levels, rangeDb) {
 
 function axis(title, more = {}) {
   const frame = { showline: true, mirror: true, linecolor: MUTED, ticks: "outside", tickcolor: MUTED };
-  return { title: { text: title, standoff: 8 }, zeroline: false, gridcolor: RULE, ...frame, ...more };
+  return { title: { text: title, standoff: 8 }, zeroline: false, automargin: true, gridcolor: RULE, ...frame, ...more };
 }
 
 function placeAxis(panel, index, more = {}) {
@@ -41,8 +41,8 @@ function colourAxis(report, [cmin, cmax], showscale = true) {
 }
 
 // Two traces: a white halo, so that the marks show on any colour, and the marks.
-function sourceMarks(report, sources, x, y) {
-  const crowded = sources.length > 60, size = crowded ? 4 : sources.length > MOST_LABELS ? 9 : 18;
+function sourceMarks(report, sources, x, y, large) {
+  const crowded = sources.length > 60, size = crowded ? 4 : large && sources.length <= MOST_LABELS ? 20 : 10;
   const marks = (color, width) => ({
     mode: "markers", x, y,
     marker: crowded ? { size: size + width - 1.5, color } : { size, color, symbol: "circle-open", line: { width } },
@@ -123,7 +123,7 @@ function planeFigure(report, panel, levels, limits, sources, { labelled, sizePx,
     yaxis: placeAxis(panel, 1, { constrain: "domain", scaleanchor: "x" }),
   };
   return {
-    data: [...ground, { name: "map", ...map }, ...outlines, ...sourceMarks(report, sources, across, upward)],
+    data: [...ground, { name: "map", ...map }, ...outlines, ...sourceMarks(report, sources, across, upward, labelled)],
     layout: layout(sizePx[1] + margin.t + margin.b, {
       width: sizePx[0] + margin.l + margin.r, margin, ...(report.photo ? overPhoto(report.photo, axes) : axes),
       coloraxis: colourAxis(report, limits, isLast),
@@ -159,7 +159,7 @@ function curveFigure(report, panel, levels, [floor, top], sources, { labelled })
     const y = [floor, ...arc.map(() => range[1]), floor];
     return [{ x: [low, ...arc, high], y, fill: "toself", fillcolor: `${colour}26`, line: { width: 0 } }];
   });
-  const data = [...shades, stems, curve, ...sourceMarks(report, sources, across, upward)];
+  const data = [...shades, stems, curve, ...sourceMarks(report, sources, across, upward, labelled)];
   if (!report.circle) {
     const annotations = labelled ? levelLabels(sources, across, upward) : [];
     const axes = { xaxis: placeAxis(panel, 0), yaxis: axis(report.label, { range }) };
@@ -186,7 +186,7 @@ function stepAxis(report, which, steps) {
   if (which === "time" || even) {
     return { places: centres, axis: axis(which === "time" ? "time (s)" : "frequency (Hz)") };
   }
-  const tickvals = runs([...steps.keys()], Math.ceil(steps.length / 20)).map(([first]) => first);
+  const tickvals = runs([...steps.keys()], Math.ceil(steps.length / Math.min(20, innerWidth / 80))).map(([first]) => first);
   const ticktext = tickvals.map((at) => `${+centres[at].toPrecision(5)}`);
   return { places: [...steps.keys()], axis: axis(report.banded ? "band (Hz)" : "frequency (Hz)", { tickvals, ticktext }) };
 }
@@ -196,7 +196,7 @@ function cursor(place) {
   return [{ type: "line", x0: place, x1: place, yref: "paper", y0: 0, y1: 1, line: { width: 1, dash: "dot", color: INK } }];
 }
 
-function sweepFigure(report, panel, columns, rangeDb, along, sources, chosen) {
+function sweepFigure(report, panel, columns, rangeDb, along, sources) {
   // Columns narrower than a pixel would be dropped, and a tone with them.
   const run = Math.ceil(columns.length / MOST_COLUMNS);
   const loudest = (group) => group[0].map((_, cell) => peak(group.map((column) => column[cell])));
@@ -214,12 +214,12 @@ function sweepFigure(report, panel, columns, rangeDb, along, sources, chosen) {
     data: [map, ...marks],
     layout: layout(360, {
       xaxis: { ...along.axis, range, showgrid: false }, yaxis: placeAxis(panel, 0),
-      coloraxis: colourAxis(report, limitsOf(z.flat(), rangeDb)), shapes: cursor(along.places[chosen]),
+      coloraxis: colourAxis(report, limitsOf(z.flat(), rangeDb)),
     }),
   };
 }
 
-function seriesFigure(report, ranked, columns, along, chosen) {
+function seriesFigure(report, ranked, columns, along) {
   const all = columns.flat(), top = Math.max(peak(all), -1000);
   const range = [Math.max(Math.min(least(all), top), top - SERIES_RANGE_DB) - 3, top + 3];
   const data = ranked.map((index) => ({
@@ -233,7 +233,7 @@ function seriesFigure(report, ranked, columns, along, chosen) {
     data,
     layout: layout(300, {
       xaxis: along.axis, yaxis: axis(report.label, { range }), showlegend: true,
-      hovermode: "x unified", hoverlabel: { namelength: 40 }, shapes: cursor(along.places[chosen]),
+      hovermode: "x unified", hoverlabel: { namelength: 40 },
     }),
   };
 }

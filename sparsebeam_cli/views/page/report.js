@@ -62,8 +62,9 @@ function showMaps(choice) {
   const maps = report.views.map((panel) => levelsOf(panel, choice));
   let sources = sourcesOf(choice).slice(0, MOST_MARKS);
   const isPlane = report.views[0].names.length === 2;
+  const isShallow = isPlane && (labelled || !report.sparse);
   const listed = labelled ? sources.map((source) => source.level_db) : [];
-  const levels = [...maps.flat(), ...(isPlane ? [] : listed)], usual = report.rangeDb[isPlane ? "plane" : "curve"];
+  const levels = [...maps.flat(), ...(isPlane ? [] : listed)], usual = report.rangeDb[isShallow ? "plane" : "curve"];
   const toQuietest = report.sparse && listed.length ? peak(levels) - least(listed) + 6 : 0;
   const limits = limitsOf(levels, rangeDb(Math.min(Math.max(usual, toQuietest), 2 * usual)));
   if (!labelled) sources = sources.filter((source) => source.level_db >= sources[0].level_db - limits[1] + limits[0]);
@@ -79,9 +80,11 @@ function showMaps(choice) {
 
 function showSources(choice) {
   const sources = sourcesOf(choice), shown = sources.slice(0, MOST_ROWS);
-  let count = `${sources.length} ${sources.length === 1 ? "source" : "sources"}, loudest first`;
+  let count = sources.length === 1 ? "1 source" : `${sources.length} sources, loudest first`;
   if (shown.length < sources.length) count = `the ${shown.length} loudest of ${sources.length}`;
-  element("source-detail").textContent = textOf(choice, sources.length ? count : "no source stands out from the noise");
+  if (!table.complete) count += "; the result file has more";
+  else if (!sources.length) count = "no source stands out from the noise";
+  element("source-detail").textContent = textOf(choice, count);
   const headings = table.headings.map(([name, unit]) => `${name}\n${unit ? `(${unit})` : "\u00a0"}`);
   const filled = fillTable("sources", headings, shown.map(({ row }) => table.cells.map((column) => column[row])));
   for (const row of filled.rows) row.cells[table.columns.indexOf("level_db")].className = "level";
@@ -107,29 +110,37 @@ function showRanking(choice) {
   for (const row of filled.rows) row.cells[1].className = "level";
 }
 
+const drawnFor = {};
+
 // The charts that run along one selector, for the entry that the other has.
 function showAlong(which, choice) {
-  const steps = entries[which].slice(1), along = stepAxis(report, which, steps), chosen = choice[which] - 1;
+  const steps = entries[which].slice(1), along = stepAxis(report, which, steps);
   const columns = (panel) => steps.map((_, step) => levelsOf(panel, { ...choice, [which]: step + 1 }));
-  const plots = [];
+  const axisIndex = element(`${which}-axis`).selectedIndex, figures = {};
   if (report.profiles.length) {
-    const panel = report.profiles[element(`${which}-axis`).selectedIndex];
-    const tracked = which === "time" && report.bands[choice.band].count === 1;
-    const sources = sourcesOf({ ...choice, [which]: 0 }).map((source) => ({
-      ...source, step: source[which] - 1,
-      colour: report.sourceColours[tracked ? source.id % report.sourceColours.length : 0],
-    }));
     const hidden = report.profiles.length > 1 ? "maximum along the axes not shown" : "";
-    const only = { [other[which]]: choice[other[which]] };
-    element(`${which}-detail`).textContent = textOf(only, hidden, "click to choose");
-    plots.push([`${which}-sweep`, sweepFigure(report, panel, columns(panel), rangeDb(report.rangeDb.curve), along, sources, chosen)]);
+    element(`${which}-detail`).textContent = textOf({ [other[which]]: choice[other[which]] }, hidden, "click to choose");
+    figures[`${which}-sweep`] = () => {
+      const panel = report.profiles[axisIndex], tracked = which === "time" && report.bands[choice.band].count === 1;
+      const sources = sourcesOf({ ...choice, [which]: 0 }).map((source) => ({
+        ...source, step: source[which] - 1,
+        colour: report.sourceColours[tracked ? source.id % report.sourceColours.length : 0],
+      }));
+      return sweepFigure(report, panel, columns(panel), rangeDb(report.rangeDb.curve), along, sources);
+    };
   }
   if (report.series.length) {
     const ranked = rankedSeries({ time: 0, band: 0 })[0].slice(0, MOST_SERIES);
-    plots.push([`${which}-series`, seriesFigure(report, ranked, columns(seriesPanel), along, chosen)]);
+    figures[`${which}-series`] = () => seriesFigure(report, ranked, columns(seriesPanel), along);
   }
-  return plots.map(async ([id, figure]) => {
-    const chart = await plot(element(id), figure);
+  // Along its own selector a chart only moves its cursor, which keeps the slider quick.
+  const state = [choice[other[which]], axisIndex, element("range").value, innerWidth].join();
+  const isDrawn = drawnFor[which] === state, shapes = cursor(along.places[choice[which] - 1]);
+  drawnFor[which] = state;
+  return Object.entries(figures).map(async ([id, figure]) => {
+    if (isDrawn) return Plotly.relayout(id, { shapes });
+    const { data, layout } = figure();
+    const chart = await plot(element(id), { data, layout: { ...layout, shapes } });
     chart.removeAllListeners("plotly_click");
     chart.on("plotly_click", ({ points: [{ x }] }) => {
       const distances = along.places.map((place) => Math.abs(place - x));
@@ -144,7 +155,8 @@ async function show() {
   showSources(choice);
   if (report.series.length) showRanking(choice);
   const varying = ["time", "band"].filter((which) => entries[which].length > 1);
-  await Promise.all([...(report.views.length ? showMaps(choice) : []), ...varying.flatMap((which) => showAlong(which, choice))]);
+  const maps = report.views.length ? showMaps(choice) : [];
+  await Promise.all([...maps, ...varying.flatMap((which) => showAlong(which, choice))]);
   document.body.setAttribute("aria-busy", "false");
 }
 
