@@ -103,29 +103,39 @@ def noise_alone(seed, kind, snapshots=SNAPSHOTS, name=DEFAULT_METHOD):
     return table(problem_of(noise, FREQUENCY_HZ, MICS_M, GRID), name)
 
 
+def bound_ratios(draws: Draw):
+    """The rms position error over the Cramer-Rao bound, for the strong and the weak source."""
+    return np.sqrt(np.nanmean((draws.offsets_m / draws.bounds_m) ** 2, axis=(0, 2)))
+
+
+def coverage(offsets, errors):
+    return np.mean(abs(offsets) <= 1.96 * errors)
+
+
 def main(count):
-    draws = pairs(count)
-    print(
-        f"Incoherent, exactly two within 6 mm and 0.5 dB: {share_within(draws, 0.006, 0.5, draws.listed):.1%}"
-    )
-    ratios = np.sqrt(np.nanmean((draws.offsets_m / draws.bounds_m) ** 2, axis=(0, 2)))
-    print(f"  rms position error over the Cramer-Rao bound, strong and weak: {ratios.round(2)}")
-    held = np.mean(abs(draws.offsets_m) <= 1.96 * draws.errors_m, axis=(0, 2))
-    print(f"  95 % intervals that hold the position: {held.round(3)}")
-    held = np.mean(abs(draws.level_offsets_db) <= 1.96 * draws.level_errors_db, axis=0)
-    print(f"  95 % intervals that hold the level: {held.round(3)}")
-    draws = pairs(count, in_phase=True)
-    print(
-        f"In phase, exactly two within 20 mm and 1.5 dB: {share_within(draws, 0.02, 1.5, draws.listed):.1%}"
-    )
-    draws = pairs(count, mismatch=True)
-    share = share_within(draws, 0.05, 1.5, draws.listed_within_20_db)
-    print(f"Mismatched microphones, both within 1.5 dB and no third within 20 dB: {share:.1%}")
-    held = np.mean(abs(draws.offsets_m) <= 1.96 * draws.errors_m, axis=(0, 2))
-    print(f"  95 % intervals that hold the position: {held.round(3)}")
+    plain, in_phase = pairs(count), pairs(count, in_phase=True)
+    mismatched = pairs(count, mismatch=True)
+    shares = {
+        "Incoherent: two, within 6 mm and 0.5 dB": share_within(plain, 0.006, 0.5, plain.listed),
+        "In phase: two, within 20 mm and 1.5 dB": share_within(
+            in_phase, 0.02, 1.5, in_phase.listed
+        ),
+        "Mismatch: within 1.5 dB, no third within 20 dB": share_within(
+            mismatched, 0.05, 1.5, mismatched.listed_within_20_db
+        ),
+    }
+    for name, draws in (("incoherent", plain), ("in phase", in_phase), ("mismatch", mismatched)):
+        shares[f"95 % intervals, position, {name}"] = coverage(draws.offsets_m, draws.errors_m)
+        held = coverage(draws.level_offsets_db, draws.level_errors_db)
+        shares[f"95 % intervals, level, {name}"] = held
     for kind in ("white", "unequal", "diffuse"):
-        share = np.mean([bool(noise_alone(seed, kind)) for seed in range(count)])
-        print(f"Noise alone, {kind}, lists a source: {share:.1%}")
+        listed = [bool(noise_alone(seed, kind)) for seed in range(count)]
+        shares[f"Noise alone lists a source, {kind}"] = np.mean(listed)
+    for title, share in shares.items():
+        print(f"{title}: {share:.1%}")
+    print(
+        "Position error over the Cramer-Rao bound, strong and weak:", bound_ratios(plain).round(2)
+    )
 
 
 if __name__ == "__main__":

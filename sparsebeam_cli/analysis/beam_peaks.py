@@ -6,9 +6,9 @@ import numpy as np
 
 from sparsebeam_cli.analysis.clusters import peaks
 from sparsebeam_cli.analysis.detection import count_above_noise, loudest_bins
-from sparsebeam_cli.analysis.offgrid import paths_from, places_of, points_of
+from sparsebeam_cli.analysis.offgrid import paths_from, points_of, summits
 from sparsebeam_cli.analysis.rows import point_row
-from sparsebeam_cli.datatypes import Estimate, FilterField, Grid, Index, Real, Source
+from sparsebeam_cli.datatypes import Estimate, FilterField, Index, Real, Source
 from sparsebeam_cli.physics.propagation import Paths, phasors
 from sparsebeam_cli.problem import Problem
 
@@ -23,7 +23,9 @@ def beam_sources(
 ) -> list[Source]:
     grid = problem.grid
     cells = peaks(grid, power, 0 if pseudo else _RANGE * power.max(), _MOST_PEAKS)
-    places = _summits(grid, power, cells)
+    if not len(cells):  # a flat map all round
+        return []
+    places = summits(grid, np.broadcast_to(power, (len(cells), grid.size)), cells)
     paths = paths_from(problem.model, points_of(grid, places))
     loudness = weights * problem.spectra.channel_power.sum(axis=1)
     kept = [0]
@@ -38,26 +40,6 @@ def beam_sources(
     return [
         point_row(grid, place, level) for place, level in zip(places[kept], levels, strict=True)
     ]
-
-
-def _summits(grid: Grid, power: Real, cells: Index) -> Real:
-    """Coordinates of each peak, from a parabola through it and its neighbours on each axis."""
-    places = places_of(grid, cells)
-    if grid.kind == "points":
-        return places
-    stride = grid.size
-    for name, axis in grid.axes.items():
-        stride //= len(axis)
-        if len(axis) > 2:
-            index = cells // stride % len(axis)
-            beside = (index + np.array([[-1], [1]])) % len(axis)
-            before, after = power[cells] - power[cells + (beside - index) * stride]
-            inner = (beside[0] < beside[1]) | (grid.wraps and name == "azimuth_deg")
-            shift = (before - after) / np.where(
-                inner & (before + after > 0), before + after, np.inf
-            )
-            places[:, list(grid.coordinates).index(name)] += shift / 2 * (axis[1] - axis[0])
-    return places
 
 
 def _without_side_lobes(

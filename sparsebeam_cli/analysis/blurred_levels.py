@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sparsebeam_cli.analysis.offgrid import paths_from, points_of, summits
 from sparsebeam_cli.datatypes import FilterField, Index, Real
-from sparsebeam_cli.estimators.steering import TINY, beam_power, without_diagonal
+from sparsebeam_cli.estimators.steering import beam_power, without_diagonal
 from sparsebeam_cli.problem import Problem
 
 _MOST_PEAKS = 10
 _FAINTEST_PEAK = 3e-3
+_SKIRT = 0.15  # sums end at this share of the top, above the side lobes
 
 
 def deblurred_power(problem: Problem, fields: Sequence[FilterField], members: Real) -> Real:
@@ -33,23 +35,17 @@ def deblurred_power(problem: Problem, fields: Sequence[FilterField], members: Re
         if not wanted.any():
             break
         cells, in_use = np.c_[cells, peak], np.c_[in_use, wanted]
-        spreads = np.concatenate([spreads, beams.spread(peak[:, None])], axis=1)
+        spreads = np.concatenate([spreads, beams.spread(scores, peak)[:, None]], axis=1)
         levels = _levels_at(power, spreads, cells, in_use)
         left = power - (levels[:, None] @ spreads)[:, 0]
     credited = np.einsum("gfk,fk->fg", members[:, cells], levels)
-    centres = np.stack([np.where(row, power, -np.inf).argmax(axis=1) for row in members], axis=1)
-    centres = _strongest_inside(members, cells, levels, centres)
-    whole = np.vecdot(beams.spread(centres).clip(min=0), members)
-    rest = left @ members.T
-    return (credited + rest / np.maximum(whole, TINY) * (whole > 0)).clip(min=0)
-
-
-def _strongest_inside(members: Real, cells: Index, levels: Real, otherwise: Index) -> Index:
-    if not cells.size:
-        return otherwise
-    inside = members[:, cells] * levels
-    best = np.take_along_axis(cells, inside.argmax(axis=2).T, axis=1)
-    return np.where(inside.max(axis=2).T > 0, best, otherwise)
+    for group, inside in enumerate(members > 0):
+        own = (power * inside).clip(min=0)
+        spread = beams.spread(own, own.argmax(axis=1)) * inside
+        rest = np.vecdot(left, own > _SKIRT * own.max(axis=1, keepdims=True))
+        whole = np.vecdot(spread, spread > _SKIRT * spread.max(axis=1, keepdims=True))
+        credited[:, group] += rest / np.where(whole > 0, whole, np.inf)
+    return credited.clip(min=0)
 
 
 def _levels_at(power: Real, spreads: Real, cells: Index, in_use: Index) -> Real:
@@ -75,12 +71,12 @@ class _Beams:
         self._squared_gains = np.array([field.gains for field in fields]) ** 2
         frequency_hz, channels = problem.spectra.frequency_hz, len(problem.model.mics_m)
         # A mixer may amplify what single precision rounds.
-        self._filters = self._transfer = problem.model.transfer(frequency_hz, single=self._plain)
+        self._filters = transfer = problem.model.transfer(frequency_hz, single=self._plain)
         response = problem.model.column_norms**2
         if not self._plain:
             mixers = np.array([np.eye(channels) if f.mixer is None else f.mixer for f in fields])
-            self._filters = mixers.conj().mT @ self._transfer
-            response = abs(np.vecdot(self._filters, self._transfer, axis=1))
+            self._filters = mixers.conj().mT @ transfer
+            response = abs(np.vecdot(self._filters, transfer, axis=1))
         # The map times this peaks at a lone source, not on its side that is far from the array.
         scale = self._squared_gains * response
         self.fairness = 1 / np.where(scale > 0, scale, np.inf)
@@ -94,10 +90,13 @@ class _Beams:
             return beam_power(csm, self._filters) * self._squared_gains
         return np.vecdot(self._filters, csm @ self._filters, axis=1).real * self._squared_gains
 
-    def spread(self, cells: Index) -> Real:
-        """(F, K, N): the maps of unit sources at (F, K) cells."""
-        sources = np.take_along_axis(self._transfer, cells[:, None], axis=2)
-        spread = abs(sources.conj().mT @ self._filters) ** 2
+    def spread(self, maps: Real, cells: Index) -> Real:
+        """(F, N): the map of a unit source at each bin's peak, which is near one of `cells`."""
+        grid, model = self._problem.grid, self._problem.model
+        delay_s, gain = paths_from(model, points_of(grid, summits(grid, maps, cells)))
+        cycles = self._problem.spectra.frequency_hz * delay_s
+        adjoint = (gain * np.exp(2j * np.pi * cycles)).T.astype(self._filters.dtype)
+        spread = abs(adjoint[:, None] @ self._filters)[:, 0] ** 2
         if self._diagonal_removed:
-            spread = spread - abs(sources.mT) ** 2 @ self._problem.model.paths.gain**2
-        return spread * self._squared_gains[:, None]
+            spread = spread - gain.T**2 @ model.paths.gain**2
+        return spread * self._squared_gains

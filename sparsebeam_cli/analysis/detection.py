@@ -38,9 +38,10 @@ def count_above_noise(problem: Problem, loudness: Real, paths: Paths, least_bins
         looks = max(1.0, len(bins) * problem.spectra.bin_worth)
         gains = _likelihood_gains(problem, bins, paths) * looks
         # In one bin a gain is half a chi-square of one degree, or zero half of the time.
-        chance = chance_level(0.25 * looks, 0.32 * looks, problem) + _UNEVEN_FIELD * (looks - 1)
+        uneven = _UNEVEN_FIELD * (looks - 1)
+        chance = chance_level(0.25 * looks, 0.32 * looks, problem) + uneven
         # In few snapshots, many sources may be significant together though none is alone.
-        further = _FURTHER_SOURCE + 0.25 * looks
+        further = _FURTHER_SOURCE + 0.25 * looks + uneven
         if (np.cumsum(gains - further) > chance - further).any():
             return 1 + int(np.cumsum(gains - chance).argmax())
         if len(loudness) <= most:

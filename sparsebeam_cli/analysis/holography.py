@@ -13,6 +13,7 @@ from sparsebeam_cli.limits import MAX_GRID_POINTS, refuse_above
 from sparsebeam_cli.physics import grids, radiation
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.settings import AxisSpec, Range, Section, axis_values
+from sparsebeam_cli.solvers.row_blocks import row_blocks
 
 _DIRECTION_AXES = ("far_azimuth_deg", "far_elevation_deg")
 
@@ -117,7 +118,7 @@ def _field(
     for weight, (sources_m, strengths), frequency_hz in zip(
         weights, monopoles, problem.spectra.frequency_hz, strict=True
     ):
-        for block in radiation.blocks(field_grid.size, max(strengths.shape)):
+        for block in row_blocks(field_grid.size, max(strengths.shape)):
             pressure, velocity = radiation.near_field(
                 receivers_m[block], sources_m, strengths, frequency_hz, problem.model.medium
             )

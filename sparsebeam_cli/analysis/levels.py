@@ -6,8 +6,8 @@ import numpy as np
 
 from sparsebeam_cli.analysis.blurred_levels import deblurred_power
 from sparsebeam_cli.datatypes import Estimate, FilterField, Index, Real, RowField
-from sparsebeam_cli.physics.radiation import blocks
 from sparsebeam_cli.problem import Problem
+from sparsebeam_cli.solvers.row_blocks import row_blocks
 
 
 def source_factor(problem: Problem, estimates: Sequence[Estimate], bin: int) -> RowField:
@@ -41,7 +41,7 @@ def group_power(problem: Problem, estimates: Sequence[Estimate], groups: Sequenc
             factor = source_factor(problem, estimates, bin)
             summed = members[:, factor.cells] @ factor.rows
             power[bin] = np.vecdot(summed, summed).real
-    for block in blocks(len(blurred), problem.model.paths.gain.size) if blurred else ():
+    for block in row_blocks(len(blurred), problem.model.paths.gain.size) if blurred else ():
         bins = list(blurred)[block]
         part = Problem(problem.spectra.select(np.array(bins)), problem.grid, problem.model)
         power[bins] = deblurred_power(part, [blurred[bin] for bin in bins], members)

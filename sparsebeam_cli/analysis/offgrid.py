@@ -92,6 +92,24 @@ def places_of(grid: Grid, cells: Index) -> Real:
     return np.array([values[cells] for values in grid.coordinates.values()]).T
 
 
+def summits(grid: Grid, maps: Real, cells: Index) -> Real:
+    """(K, C): the top of a bell through a peak of each of K maps and its neighbours on each axis."""
+    places = places_of(grid, cells)
+    rows, stride = np.arange(len(cells)), grid.size
+    heights = maps[rows, cells].clip(min=1e-300)
+    for name, axis in grid.axes.items() if grid.kind != "points" else ():
+        stride //= len(axis)
+        if len(axis) > 2:
+            index = cells // stride % len(axis)
+            beside = (index + np.array([[-1], [1]])) % len(axis)
+            values = maps[rows, cells + (beside - index) * stride].clip(0.01 * heights, heights)
+            before, after = np.log(heights / values)
+            inner = (beside[0] < beside[1]) | (grid.wraps and name == "azimuth_deg")
+            shift = inner * (before - after) / (before + after + 1e-12) / 2
+            places[:, list(grid.coordinates).index(name)] += shift * (axis[1] - axis[0])
+    return places
+
+
 def cell_paths(model: Propagation, cells: Index) -> Paths:
     return Paths(model.paths.delay_s[:, cells], model.paths.gain[:, cells])
 

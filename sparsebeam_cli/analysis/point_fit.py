@@ -7,8 +7,8 @@ from sparsebeam_cli.analysis.offgrid import Charts, paths_from, points_of, signa
 from sparsebeam_cli.analysis.whitened import Whitened
 from sparsebeam_cli.datatypes import Complex, Index, Real
 from sparsebeam_cli.physics.propagation import Paths
-from sparsebeam_cli.physics.radiation import blocks
 from sparsebeam_cli.problem import Problem
+from sparsebeam_cli.solvers.row_blocks import row_blocks
 from sparsebeam_cli.solvers.subspace_fit import Fit, refine, signal_subspace
 
 _FITTED_BINS = 32
@@ -18,6 +18,7 @@ _MOST_ADDED = 4
 _MAIN_LOBE = 0.15  # the least share of its beam that an added source has in common with the others
 _SAME_PLACE = 0.1  # radians of `signatures`
 _LEAKING_BINS = 2.5
+_TWINS = 0.965  # squared correlation of two columns
 _STAND_IN = 0.2  # squared correlation of two amplitudes' errors
 
 
@@ -60,7 +61,7 @@ class PointFit:
     def source_csm(self, weights: Real) -> Complex:
         """(K, K): the sources' CSM at the reference, summed over all bins with `weights`."""
         channels = len(self.paths.gain)
-        parts = list(blocks(len(weights), channels**2))
+        parts = list(row_blocks(len(weights), channels**2))
         data = [self._all_data] if len(parts) == 1 else map(self._all_data.select, parts)
         pieces = zip(parts, data, strict=True)
         return np.sum([np.tensordot(weights[p], _unmixed(d, self.paths), 1) for p, d in pieces], 0)
@@ -109,7 +110,10 @@ class PointFit:
         """Sources that may be chance, the likeliest first; of neighbours only one, as they can
         stand in for each other.
         """
-        significance = self.fit.significance
+        units = self.fit.transfer / np.linalg.norm(self.fit.transfer, axis=1, keepdims=True)
+        likeness = (abs(units.conj().mT @ units) ** 2).mean(axis=0)
+        # Twins can mimic a dipole along any axis, which gives chance twice the room.
+        significance = self.fit.significance / (likeness > _TWINS).sum(axis=0).clip(max=2)
         count = min(np.count_nonzero(significance < self._chance), len(significance) - 1)
         order = np.argsort(significance)[:count]
         if count < 2:
@@ -148,7 +152,7 @@ class PointFit:
         if len(charts.cells) >= most_points(self.problem) or fit.excess < self._chance:
             return False
         totals = np.zeros((2, self.problem.grid.size))
-        for part in blocks(len(self._bins), model.paths.gain.size):
+        for part in row_blocks(len(self._bins), model.paths.gain.size):
             data = self.data.select(part)
             totals += fit.gains(
                 part, data.apply(model.transfer(data.spectra.frequency_hz, single=True))

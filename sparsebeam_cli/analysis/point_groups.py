@@ -10,6 +10,7 @@ from itertools import combinations
 import numpy as np
 
 from sparsebeam_cli.analysis.clusters import components
+from sparsebeam_cli.analysis.multipoles import multipoles
 from sparsebeam_cli.analysis.offgrid import paths_from, points_of, separations, signatures
 from sparsebeam_cli.analysis.point_fit import FEW, PointFit
 from sparsebeam_cli.analysis.rows import extended_row, point_row
@@ -48,7 +49,10 @@ def fitted_rows(points: PointFit, weights: Real) -> list[Source]:
         if power > 0 and len(group) == 1:
             rows.append(point_row(grid, places[first], power, errors[first], power_errors[first]))
         elif power > 0:
-            loud = powers[group] * (blurred[group] / blurred[group].max()) ** 2
+            # Each point's part in the whole, in which opposite amplitudes cancel as their sound does.
+            parts = source_csm[group][:, group].real.sum(axis=1)
+            loud = parts * (blurred[group] / blurred[group].max()) ** 2
+            loud = loud if loud.sum() > abs(loud).sum() / 3 else powers[group]
             rows.append(extended_row(grid, places[group], powers[group], power, loud))
     return rows
 
@@ -61,6 +65,8 @@ def _groups(points: PointFit, powers: Real, blurred: Real, vague: Index) -> list
     near = np.triu(distance < _UNRESOLVED, 1)
     even = np.minimum.outer(powers, powers) > _EVEN * np.maximum.outer(powers, powers)
     together = (even & (distance < _CLOSE)) | (near & vague & vague[:, None])
+    for group in multipoles(points.fit, distance):
+        together[group[0], group] = True
     if np.count_nonzero(near & even) < 2:
         return components(together)
     near[near] = _bridged(points, *np.nonzero(near))

@@ -5,6 +5,7 @@ bins can, if the sources are taken to be incoherent and the echoes to be diffuse
 """
 
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,9 +24,9 @@ from sparsebeam_cli.analysis.rows import extended_row, point_row
 from sparsebeam_cli.datatypes import Index, Real, Source
 from sparsebeam_cli.physics.noise import diffuse_coherence
 from sparsebeam_cli.physics.propagation import Paths, phasors
-from sparsebeam_cli.physics.radiation import blocks
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.covariance_fit import NOISE_TERMS, CovarianceFit, Field, refine
+from sparsebeam_cli.solvers.row_blocks import row_blocks
 
 _SPREAD_BINS, _LOUD_BINS = 128, 8
 _MOST_SOURCES = 8
@@ -41,6 +42,14 @@ _START_LEVELS = (0.1, 0.5)
 _LEAST_START_DEG = 10.0
 
 
+class RoomFit(NamedTuple):
+    frequency_hz: Real  # of the whole band
+    bins: Index  # those that were fitted
+    cells: list[int]
+    offsets: Real
+    levels: Real
+
+
 def suits_room_fit(problem: Problem, loudness: Real) -> bool:
     frequency_hz = problem.spectra.frequency_hz[loudness > 0]
     most_channels = 16 if frequency_hz[-1] > 1.8 * frequency_hz[0] else 8
@@ -48,13 +57,17 @@ def suits_room_fit(problem: Problem, loudness: Real) -> bool:
 
 
 def room_rows(
-    problem: Problem, weights: Real, loudness: Real, tops: Index
+    problem: Problem, weights: Real, loudness: Real, tops: Index, known: Any = None
 ) -> tuple[list[Source], Paths]:
-    """The rows, and the paths from them. Sources are sought within a beam of the map's `tops`."""
-    grid, centre_hz = problem.grid, centre_frequency(problem, loudness)
-    bins = _fitted_bins(loudness)
-    fit, charts = _grow(problem, bins, loudness, _candidates(problem, tops, centre_hz))
-    powers, variances = _powers(problem, weights, np.flatnonzero(loudness), bins, fit, charts)
+    """The rows, and the paths from them. `known` may be the method's own `RoomFit` of the band."""
+    grid, frequency_hz = problem.grid, problem.spectra.frequency_hz
+    centre_hz = centre_frequency(problem, loudness)
+    if not (isinstance(known, RoomFit) and np.array_equal(known.frequency_hz, frequency_hz)):
+        known = room_sources(problem, loudness, tops)[2]
+    charts = _charts(problem, known.cells)
+    steering = charts.steering(problem.model, frequency_hz[known.bins], known.offsets)
+    fit = CovarianceFit(_field(problem, known.bins), steering, known.offsets, known.levels)
+    powers, variances = _powers(problem, weights, known.bins, fit, charts)
     scale = fit.dispersion / problem.spectra.bin_worth
     information = fit.scoring.information
     errors = charts.errors(np.linalg.inv(information / scale + 1e-9 * np.eye(len(information))))
@@ -71,12 +84,16 @@ def room_rows(
     return rows, paths
 
 
-def room_sources(problem: Problem, loudness: Real, tops: Index) -> tuple[Real, Real]:
-    """The same sources as (K, 3) `Grid.points`, and the share of a mean bin's power of each."""
+def room_sources(problem: Problem, loudness: Real, tops: Index) -> tuple[Real, Real, RoomFit]:
+    """The sources within a beam of a map's `tops`: as (K, 3) `Grid.points`, with the share of a
+    mean bin's power of each, and as a fit that `room_rows` can take up.
+    """
+    bins = _fitted_bins(loudness)
     candidates = _candidates(problem, tops, centre_frequency(problem, loudness))
-    fit, charts = _grow(problem, _fitted_bins(loudness), loudness, candidates)
-    places = _on_the_grid(problem, charts, fit.parameters)
-    return points_of(problem.grid, places), fit.levels[:, NOISE_TERMS:].mean(axis=0)
+    fit, cells = _grow(problem, bins, loudness, candidates)
+    places = _on_the_grid(problem, _charts(problem, cells), fit.parameters)
+    known = RoomFit(problem.spectra.frequency_hz, bins, cells, fit.parameters, fit.levels)
+    return points_of(problem.grid, places), fit.levels[:, NOISE_TERMS:].mean(axis=0), known
 
 
 def _fitted_bins(loudness: Real) -> Index:
@@ -102,7 +119,7 @@ def _candidates(problem: Problem, tops: Index, centre_hz: float) -> Index:
 
 def _grow(
     problem: Problem, bins: Index, loudness: Real, candidates: Index
-) -> tuple[CovarianceFit, Charts]:
+) -> tuple[CovarianceFit, list[int]]:
     """One source, then more for as long as each explains more than an echo would."""
     model, frequency_hz = problem.model, problem.spectra.frequency_hz[bins]
     field, channels = _field(problem, bins), len(model.mics_m)
@@ -130,31 +147,32 @@ def _grow(
         if cells and gained.mean() < needed and gained[loud].max(initial=0) < _TONE:
             break
         fit, cells = trial, [*cells, candidates[best]]
-    return fit, _charts(problem, cells)
+    return fit, cells
 
 
 def _powers(
-    problem: Problem,
-    weights: Real,
-    sounding: Index,
-    bins: Index,
-    fit: CovarianceFit,
-    charts: Charts,
+    problem: Problem, weights: Real, bins: Index, fit: CovarianceFit, charts: Charts
 ) -> tuple[Real, Real]:
     """Each source's power over all bins, and its variance for one snapshot."""
-    spectra, at = problem.spectra, fit.parameters
-    totals = np.zeros((2, len(at)))
-    nearest = np.searchsorted(bins, sounding).clip(max=len(bins) - 1)
-    for part in blocks(len(sounding), fit.levels.shape[1] * len(problem.model.mics_m) ** 2):
-        own, levels = sounding[part], fit
-        if len(own) != len(bins) or len(sounding) != len(bins):
-            steering = charts.steering(problem.model, spectra.frequency_hz[own], at)[..., :1]
-            fixed = at[:, :0]
-            levels = CovarianceFit(_field(problem, own), steering, fixed, fit.levels[nearest[part]])
-            levels = refine(levels, lambda _, steering=steering: steering, fixed, fixed)
-        scale = weights[own] * spectra.channel_power[own].mean(axis=1)
-        totals += scale @ levels.levels[:, NOISE_TERMS:], scale**2 @ levels.level_variances()
-    return totals[0], totals[1]
+    scale = weights * problem.spectra.channel_power.mean(axis=1)
+    others = np.flatnonzero(scale * np.isin(np.arange(len(scale)), bins, invert=True))
+
+    def totals(own: Index, fit: CovarianceFit) -> Real:
+        levels = fit.levels[:, NOISE_TERMS:]
+        return np.array([scale[own] @ levels, scale[own] ** 2 @ fit.level_variances()])
+
+    def levels_of(own: Index) -> CovarianceFit:
+        frequency_hz, fixed = problem.spectra.frequency_hz[own], fit.parameters[:, :0]
+        steering = charts.steering(problem.model, frequency_hz, fit.parameters)[..., :1]
+        levels = fit.levels[np.searchsorted(bins, own).clip(max=len(bins) - 1)]
+        start = CovarianceFit(_field(problem, own), steering, fixed, levels)
+        return refine(start, lambda _: steering, fixed, fixed)
+
+    powers, variances = totals(bins, fit) + sum(
+        totals(others[part], levels_of(others[part]))
+        for part in row_blocks(len(others), fit.levels.shape[1] * len(problem.model.mics_m) ** 2)
+    )
+    return powers, variances
 
 
 def _field(problem: Problem, bins: Index) -> Field:

@@ -37,7 +37,10 @@ def sparse_sources(
     count = min(np.count_nonzero(masses > _RANGE / 2 * masses.max()), _MOST_HILLS)
     groups = [groups[index] for index in np.argsort(-masses)[:count]]
     if suits_room_fit(problem, loudness):
-        rows, paths = room_rows(problem, weights, loudness, np.array([c[0] for c in groups]))
+        tops = np.array([cells[0] for cells in groups])
+        rows, paths = room_rows(
+            problem, weights, loudness, tops, estimates[loudness.argmax()].state
+        )
     else:
         centre_hz = centre_frequency(problem, loudness)
         bodies = [cells[power[cells] > _SHALLOW * power[cells[0]]] for cells in groups]

@@ -4,22 +4,20 @@ A monopole of strength s (Pa m, rms) causes s exp(-jkr) / r. `strengths` is (K, 
 are coherent within a column and incoherent between columns, so mean squares add over R.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Real
 from sparsebeam_cli.physics.medium import Medium
+from sparsebeam_cli.solvers.row_blocks import row_blocks
 
 TOUCHING_M = 1e-6
-_BLOCK_ENTRIES = 2**18
 
 
 def sound_power(sources_m: Real, strengths: Complex, frequency_hz: float, medium: Medium) -> float:
     """4 pi / (rho c) * sum_ij s_i conj(s_j) sinc(k d_ij) in watts; i != j is mutual radiation."""
     parts = np.concatenate([strengths.real, strengths.imag], axis=1)
     total = 0.0
-    for block in blocks(len(sources_m), len(sources_m)):
+    for block in row_blocks(len(sources_m), len(sources_m)):
         # The sum is symmetric: take the columns from this block on, and the later ones twice.
         offsets_m = sources_m[block, None] - sources_m[block.start :]
         distance_m = np.sqrt(np.vecdot(offsets_m, offsets_m))
@@ -49,13 +47,7 @@ def radiant_intensity(
     """Watts per steradian, far away in each of (D, 3) unit directions."""
     wavenumber = 2 * np.pi * frequency_hz / medium.sound_speed_m_s
     intensity = np.empty(len(directions))
-    for block in blocks(len(directions), len(sources_m)):
+    for block in row_blocks(len(directions), len(sources_m)):
         pattern = np.exp(1j * wavenumber * (directions[block] @ sources_m.T)) @ strengths
         intensity[block] = np.vecdot(pattern, pattern).real
     return intensity / (medium.density_kg_m3 * medium.sound_speed_m_s)
-
-
-def blocks(rows: int, columns: int) -> Iterator[slice]:
-    """Slices of the rows of a matrix that is too large to hold at once."""
-    step = max(1, _BLOCK_ENTRIES // max(1, columns))
-    return (slice(start, start + step) for start in range(0, rows, step))
