@@ -32,6 +32,7 @@ _BANDS_KEPT_APART = 40  # frames are merged first, so that third octaves stay as
 _MOST_CURVE_CELLS = 1500
 _MOST_DRAWN_POINTS = 4000
 _PLANE_SIDE = {True: 200, False: 500}  # by whether the map is sparse: its cells must be seen
+_DASHES = {"-": "solid", "--": "dash", ":": "dot", "-.": "dashdot"}
 _DEPTH = 1e-10  # of a map's peak: what lies below is left out
 
 
@@ -92,7 +93,10 @@ def report_data(whole: Selection, see_through: bool) -> ReportData:
         "size": size,
         "views": [_describe(space, panel) for panel in views],
         "profiles": [_describe(space, panel) for panel in panels[len(views) :]],
-        "series": [{"name": printable(name), "colour": styles[name]["color"]} for name in series],
+        "series": [
+            {"name": printable(name), "colour": style["color"], "dash": _DASHES[style["linestyle"]]}
+            for name, style in styles.items()
+        ],
         "times": [_choice(each.time_s, wording.time_text(result, each.frames)) for each in times],
         "bands": [
             _choice(each.frequency_hz, wording.band_text(result, each.bands)) for each in bands

@@ -67,7 +67,7 @@ function levelLabels(sources, x, y) {
 function regionTraces(report, panel, traces) {
   return panel.regions.flatMap((copies, index) =>
     copies
-      .flatMap((outline) => traces(outline, report.series[index].colour))
+      .flatMap((outline) => traces(outline, report.series[index].colour, report.series[index].dash))
       .map((trace) => ({ mode: "lines", hoverinfo: "skip", name: plain(report.series[index].name), ...trace })));
 }
 
@@ -113,9 +113,9 @@ function planeFigure(report, panel, levels, limits, sources, { labelled, sizePx,
     };
   }
   const [across, upward] = panel.names.map((name) => sources.map((source) => source[name]));
-  const outlines = regionTraces(report, panel, ([x, y], color) => [
+  const outlines = regionTraces(report, panel, ([x, y], color, dash) => [
     { x, y, line: { color: "white", width: 3 }, name: "halo" },
-    { x, y, line: { color, width: 1.8 } },
+    { x, y, line: { color, dash, width: 1.8 } },
   ]);
   const margin = { ...MARGIN, r: MARGIN.r + COLOUR_BAR_PX * isLast, autoexpand: false };
   const axes = {
@@ -226,7 +226,8 @@ function seriesFigure(report, ranked, columns, along) {
     // Silence is drawn as a fall out of the picture, so a lone peak keeps its line.
     x: along.places, y: columns.map((column) => column[index] ?? range[0] - 3), name: plain(report.series[index].name),
     customdata: columns.map((column) => (column[index] === null ? "silent" : `${column[index].toFixed(1)} ${report.label}`)),
-    mode: columns.length > 60 ? "lines" : "lines+markers", line: { color: report.series[index].colour, width: 1.8 },
+    mode: columns.length > 60 ? "lines" : "lines+markers",
+    line: { color: report.series[index].colour, dash: report.series[index].dash, width: 1.8 },
     hovertemplate: "%{customdata}",
   }));
   return {

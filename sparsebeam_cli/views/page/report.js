@@ -193,9 +193,9 @@ for (const button of document.querySelectorAll("button[data-table]")) {
   button.onclick = () => download(button.dataset.table);
 }
 element("maps").append(...report.views.map(() => document.createElement("div")));
-element("key").append(...report.series.slice(0, MOST_SERIES).map(({ name, colour }) => {
+element("key").append(...report.series.slice(0, MOST_SERIES).map(({ name, colour, dash }) => {
   const entry = document.createElement("span");
-  entry.style.setProperty("--colour", colour);
+  entry.style.setProperty("--line", `${colour} ${{ dash: "dashed", dot: "dotted", dashdot: "double" }[dash] ?? dash}`);
   entry.append(name);
   return entry;
 }));
