@@ -50,6 +50,11 @@ class _Commands(click.Group):
         except MemoryError:
             click.echo("Error: Out of memory; use a smaller grid or fewer frequencies.", err=True)
             ctx.exit(1)
+        except BrokenPipeError:
+            raise  # click ends quietly on it
+        except OSError as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(1)
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             ctx.exit(128 + signal.SIGINT)
