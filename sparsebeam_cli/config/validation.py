@@ -57,7 +57,8 @@ def validate(model: type[SectionT], document: Document) -> SectionT:
         sentence = f"{f'in {name}, ' if name else ''}{mistake['ctx']['error']}"
     else:
         wanted = dict.fromkeys(_wanted(each) for at, each in mistakes if at == keys)
-        sentence = f"{name} is {reprlib.repr(mistake['input'])}; give {' or '.join(wanted)}"
+        given = "the text " * isinstance(mistake["input"], str) + reprlib.repr(mistake["input"])
+        sentence = f"{name} is {given}; give {' or '.join(wanted)}"
     ending = "" if sentence.endswith((".", "?")) else "."
     raise InputError(f"{document.place_of(keys)}: {sentence}{ending}")
 

@@ -18,6 +18,12 @@ from sparsebeam_cli.physics.propagation import Propagation
 from sparsebeam_cli.pipeline.gathering import InputRef, file_input
 from sparsebeam_cli.pipeline.measurement import Measurement, open_measurement
 
+_Layout = tuple[Grid, Propagation, list[str]]  # with the warnings about them
+
+# The files of a batch share their array and grid, and so the steering that a model caches.
+_latest_layout: list[tuple[object, _Layout]] = []
+_MOST_KEPT_ENTRIES = 1_000_000
+
 
 @dataclass(frozen=True, eq=False)
 class Job:
@@ -49,29 +55,41 @@ class Job:
 def open_job(given: InputRef, config: Config, jobs: int = 1) -> Iterator[Job]:
     """Everything that can be refused without reading the whole input is refused here."""
     with open_measurement(given, config) as measurement:
-        config, positions_m = measurement.config, measurement.positions_m
-        if positions_m is None:
-            raise InputError(
-                f"{given.name} does not say where its microphones are; "
-                "set array.positions to a geometry file."
-            )
-        if config.grid is None:
-            raise InputError(
-                "The config has no grid; add one, starting from `sparsebeam init RECORDING`."
-            )
-        medium = build_medium(config.medium, positions_m)
-        warnings = check_geometry(positions_m, medium, measurement.plan.frequency_hz)
-        grid = config.grid.build(positions_m)
-        # A channel that dies must not move the reference, or it would change the levels.
-        reference_m = config.array.reference_m(positions_m)
-        mics_m = positions_m[measurement.check.alive]
-        model = Propagation(mics_m, reference_m, grid.points, grid.plane_waves, medium)
-        warnings += check_model(grid, model, measurement.plan.frequency_hz)
+        grid, model, warnings = _layout(measurement, given.name)
         background, digest = None, ""
         if config.input.background:
             quiet = file_input(Path(config.input.background))
             background, digest = _background_spectra(quiet, measurement, jobs), quiet.sha256[0]
         yield Job(given, measurement, grid, model, background, digest, warnings)
+
+
+def _layout(measurement: Measurement, name: str) -> _Layout:
+    config, positions_m = measurement.config, measurement.positions_m
+    alive, frequency_hz = measurement.check.alive, measurement.plan.frequency_hz
+    if positions_m is None:
+        raise InputError(
+            f"{name} does not say where its microphones are; "
+            "set array.positions to a geometry file."
+        )
+    if config.grid is None:
+        raise InputError(
+            "The config has no grid; add one, starting from `sparsebeam init RECORDING`."
+        )
+    # A channel that dies must not move the reference, or it would change the levels.
+    reference_m = config.array.reference_m(positions_m)
+    arrays = (positions_m, reference_m, alive, frequency_hz)
+    key = (config.grid, config.medium, *(each.tobytes() for each in arrays))
+    for known, layout in _latest_layout:
+        if known == key:
+            return layout
+    medium = build_medium(config.medium, positions_m)
+    warnings = check_geometry(positions_m, medium, frequency_hz)
+    grid = config.grid.build(positions_m)
+    model = Propagation(positions_m[alive], reference_m, grid.points, grid.plane_waves, medium)
+    layout = grid, model, warnings + check_model(grid, model, frequency_hz)
+    if len(positions_m) * grid.size <= _MOST_KEPT_ENTRIES:
+        _latest_layout[:] = [(key, layout)]
+    return layout
 
 
 def _background_spectra(given: InputRef, measurement: Measurement, jobs: int) -> Spectra:
