@@ -25,6 +25,10 @@ from sparsebeam_cli.cli.progress import progress_bars
     help="What `simulate` wrote.  [default: INPUT.truth.json, if it exists]",
 )
 @options.output_option("The figure: .png, .svg or .pdf.  [default: NAME.compare.png]")
+@click.option(
+    "--range-db", type=click.IntRange(1, 300), metavar="DB", help="The depth of the common scale."
+)
+@click.option("--no-marks", is_flag=True, help="Leave the sources and regions off the maps.")
 @options.jobs_option
 @options.json_option
 @options.force_option
@@ -35,6 +39,8 @@ def compare(
     methods: str,
     truth_file: Path | None,
     output: Path | None,
+    range_db: int | None,
+    no_marks: bool,
     jobs: int | None,
     as_json: bool,
     force: bool,
@@ -44,6 +50,7 @@ def compare(
     from sparsebeam_cli.pipeline.compare import compare_methods, load_configs
     from sparsebeam_cli.pipeline.gathering import gather_one, spooled
     from sparsebeam_cli.pipeline.workers import Workers
+    from sparsebeam_cli.views.choices import Choices
     from sparsebeam_cli.views.comparison import draw_comparison
     from sparsebeam_cli.views.comparison_table import comparison_json, comparison_text
     from sparsebeam_cli.views.sheet import check_figure_path, save_figure
@@ -58,7 +65,8 @@ def compare(
         configs = [each.config for each in loaded]
         with progress_bars() as progress:
             entries = list(compare_methods(given, configs, truth, workers, progress))
-    save_figure(draw_comparison([each.result for each in entries]), figure, force=force)
+    choices = Choices(range_db=range_db, marked=not no_marks)
+    save_figure(draw_comparison([each.result for each in entries], choices), figure, force=force)
     for warning in dict.fromkeys(text for each in entries for text in each.result.warnings):
         warn(warning)
     if as_json:

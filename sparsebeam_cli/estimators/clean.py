@@ -16,14 +16,14 @@ _DYNAMIC_RANGE = 1e-4  # peaks 40 dB below the first are left in the dirty map
 class CleanSc(Options):
     name: Literal["clean-sc"] = "clean-sc"
     remove_diagonal: bool = True
-    loop_gain: Annotated[float, Field(gt=0, le=1)] = 0.9
+    loop_gain: Annotated[float, Field(gt=0, le=1)] = 0.6
     max_iterations: Annotated[int, Field(ge=1, le=100_000)] = 500
 
 
 def clean_sc(problem: Problem, options: CleanSc) -> list[Estimate]:
     """Move the map's peak to the clean map, and all that is coherent with it out of the CSM.
 
-    The bins advance together. Each stops when its peak is negligible or no longer pays its way.
+    The bins advance together. Each stops when its peak is negligible or its CSM stops shrinking.
     """
     model, spectra = problem.model, problem.spectra
     transfer = model.transfer(spectra.frequency_hz, single=True)
@@ -53,15 +53,15 @@ def clean_sc(problem: Problem, options: CleanSc) -> list[Estimate]:
             source = _with_diagonal_restored(
                 source, columns / np.sqrt(np.maximum(output, 1e-30))[:, None]
             )
-        running &= _shrinks(csm, source, options)
-        if not running.any():
-            break
         gain = options.loop_gain * running
+        iterations += running
+        running &= _shrinks(csm, source, options)
         source *= np.sqrt(gain)[:, None]
         clean[bins, peaks] += gain * peak_power
         channel_power = np.abs(source) ** 2
         explained += channel_power.sum(axis=1)
-        iterations += running
+        if not running.any():
+            break
         csm -= source[:, :, None] * source[:, None, :].conj()
         removed = np.abs(source.conj().astype(np.complex64)[:, None] @ transfer)[:, 0] ** 2
         if options.remove_diagonal:
@@ -73,8 +73,8 @@ def clean_sc(problem: Problem, options: CleanSc) -> list[Estimate]:
             clean[index] * total[index],
             {
                 "converged": float(not running[index]),
-                "iterations": iterations[index],
-                "explained": min(explained[index], 1.0),
+                "iterations": float(iterations[index]),
+                "explained": min(float(explained[index]), 1.0),
             },
         )
         for index in bins

@@ -6,7 +6,7 @@ from scipy import sparse
 from sparsebeam_cli.datatypes import Grid, Real
 
 _CONTOUR = 0.12  # at this relative change per cell an edge counts a quarter as a contour
-_SMOOTHINGS = 10  # a direction is judged over about two cells to each side
+_SMOOTHINGS = 14  # a direction is judged over about two cells to each side
 
 
 class Contours:

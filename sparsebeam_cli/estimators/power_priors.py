@@ -16,18 +16,21 @@ from sparsebeam_cli.solvers.nonnegative_newton import Point, Program, interior_p
 if TYPE_CHECKING:
     from sparsebeam_cli.estimators.power_fit import PowerFusedLasso
 
+# A channel's fitted noise may be negative by this share of its power. That is the same as removing
+# the diagonal, but few microphones cannot then claim far more power than they have measured.
+_PEDESTAL = 0.2
 # Penalties, in standard deviations of what a finite average leaves in the misfit's slope.
 _DETECTION = 3.0
-_PILOT_FUSION = 0.07
-_FUSION = 6.0  # where the pilot's map is level
+_PILOT_FUSION = 0.03
+_FUSION = 10.0  # where the pilot's map is level
 # The gaps at which the two preparatory solves stop.
 _ROUGH_GAP = 0.3
 _PILOT_GAP = 0.03
 # Loading of the misfit's weighting, in shares of the CSM's largest eigenvalue: at least, for each
 # share of a source that is lost one cell away from it, and for each share of |S|^2 left unfitted.
 _LEAST_LOADING = 0.01
-_LOADING_PER_LOSS = 1.5
-_LOADING_PER_MISFIT = 5.0
+_LOADING_PER_LOSS = 1.0
+_LOADING_PER_MISFIT = 4.0
 
 
 def fit_bins(problem: Problem, options: "PowerFusedLasso") -> list[Estimate]:
@@ -44,10 +47,9 @@ def _fit_bin(
     channel_power = csm.diagonal().real.clip(min=0)
     if not channel_power.any():
         return Estimate(np.zeros(grid.size), _diagnostics(True, 0, 0, 0, 0, 0))
-    # Each channel's noise is one more column. A pedestal under it lets it be negative, which is
-    # the same as removing the diagonal, until the map would claim twice the measured power.
+    # Each channel's noise is one more column.
     n_noises = len(csm) if options.remove_diagonal else 0
-    pedestal = channel_power * (options.remove_diagonal and contours is None)
+    pedestal = _PEDESTAL * channel_power * (options.remove_diagonal and contours is None)
     unit = np.linalg.norm(csm + np.diag(pedestal))
     unit_columns = model.transfer(spectra.frequency_hz[index]) / model.column_norms
     columns = np.hstack([unit_columns, np.eye(len(csm), n_noises)])

@@ -3,6 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from benchmarks.incoherent_line import PLANE, incoherent_line, unevenness_and_share
 from sparsebeam_cli.estimators.power_fit import (
     Cmf,
     Damas,
@@ -14,9 +15,6 @@ from sparsebeam_cli.estimators.power_fit import (
 from sparsebeam_cli.physics import grids
 from sparsebeam_cli.solvers import nonnegative
 from tests.truth import SPEED_M_S, add_noise, gaussian, line, monopoles, problem_of, spiral, steps
-
-PLANE = grids.positions(steps(-0.5, 0.5, 0.025), steps(-0.5, 0.5, 0.025), 1.0)
-LINE_M = np.c_[steps(-0.25, 0.25, 0.025), np.zeros(21), np.ones(21)]
 
 
 def small_problem(seed, n_snapshots):
@@ -49,7 +47,7 @@ def objective_and_optimum(problem, columns, estimate):
         + estimate.diagnostics["mu_tv"] / unit * cvxpy.norm1(q[first] - q[second])
     )
     tight = {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-9, "tol_feas": 1e-10}
-    least = -csm.diagonal().real
+    least = -0.2 * csm.diagonal().real
     optimum = cvxpy.Problem(cvxpy.Minimize(objective), [noise >= least]).solve("CLARABEL", **tight)
     q.value = estimate.power * norms**2 / unit
     noise.value = np.maximum(csm.diagonal().real - abs(columns / norms) ** 2 @ q.value, least)
@@ -123,19 +121,20 @@ def test_cmf_returns_exact_powers_and_each_channels_noise():
     np.testing.assert_allclose(estimate.noise, noise, rtol=1e-3)
 
 
-def incoherent_line(seed, grid=PLANE, snr_db=20):
-    rng = np.random.default_rng(seed)
-    clean = monopoles(spiral(), LINE_M, 2000) @ gaussian(rng, 21, 200)
-    return problem_of(add_noise(rng, clean, snr_db), 2000, spiral(), grid)
+def test_cmf_on_few_microphones_claims_little_more_than_they_measured():
+    mics_m = line(4, 0.1)
+    snapshots = gaussian(np.random.default_rng(0), 4, 1000)
+    problem = problem_of(snapshots, 3000, mics_m, grids.broadside(steps(-90, 90, 1), mics_m))
+    assert cmf(problem, Cmf())[0].power.sum() < 1.25
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_an_incoherent_line_comes_out_even_and_thin(seed):
     (estimate,) = power_fused_lasso(incoherent_line(seed), PowerFusedLasso())
-    on_line = estimate.power.reshape(PLANE.shape)[10:31, 20]
+    unevenness, share = unevenness_and_share(estimate.power)
     assert estimate.diagnostics["converged"]
-    assert on_line.std() / on_line.mean() <= 0.2
-    assert on_line.sum() >= 0.85 * estimate.power.sum()
+    assert unevenness <= 0.2
+    assert share >= 0.85
     assert 10 * np.log10(estimate.power.sum() / 21) == pytest.approx(0, abs=0.5)
 
 
