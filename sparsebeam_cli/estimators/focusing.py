@@ -1,7 +1,7 @@
 """Bayesian focusing, its iterated and broadband forms, and sparse Bayesian learning."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,7 @@ class _Lens(NamedTuple):
     converged: Mask
     unshrink: bool
     blurs: bool
+    state: Any = None  # a fit that the source table can reuse
 
 
 def bf(problem: Problem, options: Bf) -> list[Estimate]:
@@ -89,8 +90,11 @@ def _focus(problem: Problem, options: Bf) -> list[Estimate]:
         merging = max(_MERGING / bins.shape[1], 1 / looks) if from_evidence else None
         intensity = options.intensity(looks)
         apertures, iterations, settled = iterate(band, initial, lens.apertures, intensity, merging)
-        lens = _Lens(
-            apertures, iterations, lens.converged & settled, from_evidence, options.blurs(looks)
+        lens = lens._replace(
+            apertures=apertures,
+            iterations=iterations,
+            converged=lens.converged & settled,
+            blurs=options.blurs(looks),
         )
     for bin, estimate in _estimates(given, band, noise, lens):
         estimates[given.sounding[bin]] = estimate
@@ -98,12 +102,12 @@ def _focus(problem: Problem, options: Bf) -> list[Estimate]:
 
 
 def _lens_of_evidence(given: Scaled, band: Band, start: Start, initial: Real, options: Bf) -> _Lens:
-    powers = start.powers
+    powers, state = start.powers, None
     if band.bins.shape[1] > 1:
-        powers = mended(given, band, powers[0], initial > 0, options.noise)[None]
-    apertures = powers * given.transfers.norms**2
+        powers, state = mended(given, band, powers[0], initial > 0, options.noise)
+    apertures = np.atleast_2d(powers) * given.transfers.norms**2
     apertures /= apertures.mean(axis=1, keepdims=True).clip(min=1e-100)
-    return _Lens(apertures, start.rounds, start.converged, unshrink=True, blurs=False)
+    return _Lens(apertures, start.rounds, start.converged, unshrink=True, blurs=False, state=state)
 
 
 def _unit_noise(noise: Complex) -> tuple[Complex, Complex]:
@@ -163,4 +167,4 @@ def _estimates(
             maps = {"aperture": lens.apertures[group]}
             warning = _ALL_NOISE if fit.bounded[at] else None
             fitted_noise = noise[bin] * noise_power[at]
-            yield bin, Estimate(power, diagnostics, field, maps, fitted_noise, warning)
+            yield bin, Estimate(power, diagnostics, field, maps, fitted_noise, warning, lens.state)

@@ -4,7 +4,7 @@ import numpy as np
 
 from sparsebeam_cli.analysis.offgrid import cell_paths, paths_from, signatures
 from sparsebeam_cli.analysis.point_fit import centre_frequency
-from sparsebeam_cli.analysis.room_fit import room_sources, suits_room_fit
+from sparsebeam_cli.analysis.room_fit import RoomFit, room_sources, suits_room_fit
 from sparsebeam_cli.datatypes import Real
 from sparsebeam_cli.estimators.focusing_start import Scaled, evidence_start
 from sparsebeam_cli.solvers.evidence_fit import Mask
@@ -19,13 +19,17 @@ _MAIN_LOBE = 1.5
 _ON_A_CELL = 0.1
 
 
-def mended(given: Scaled, band: Band, powers: Real, allowed: Mask, noise: str) -> Real:
-    """The shared cell powers, (N,), as a start that serves every bin."""
+def mended(
+    given: Scaled, band: Band, powers: Real, allowed: Mask, noise: str
+) -> tuple[Real, RoomFit | None]:
+    """The shared cell powers, (N,), as a start that serves every bin; and the talkers, if fitted."""
     loudness = given.problem.spectra.channel_power.sum(axis=1)
     in_a_room = noise in ("auto", "diffuse") and suits_room_fit(given.problem, loudness)
     faintest = _TONE_AMONG_ECHOES if in_a_room else _FAINTEST_TONE
     powers = powers + _tones(given, band, powers, allowed, noise, faintest)
-    return _gathered(given, powers, allowed, loudness) if in_a_room and powers.any() else powers
+    if in_a_room and powers.any():
+        return _gathered(given, powers, allowed, loudness)
+    return powers, None
 
 
 def _tones(
@@ -51,7 +55,7 @@ def _tones(
     return (own * (own > strongest[bins, None] / 20)).sum(axis=0) / n_bins
 
 
-def _gathered(given: Scaled, powers: Real, allowed: Mask, loudness: Real) -> Real:
+def _gathered(given: Scaled, powers: Real, allowed: Mask, loudness: Real) -> tuple[Real, RoomFit]:
     """Echoes smear a talker over the wide beam of a small array. Gather that smear again.
 
     The talkers are those of the source table's fit, in which each has a spectrum of its own.
@@ -60,7 +64,7 @@ def _gathered(given: Scaled, powers: Real, allowed: Mask, loudness: Real) -> Rea
     grid, model, centre_hz = problem.grid, problem.model, centre_frequency(problem, loudness)
     cells = np.flatnonzero(powers)
     tops = cells[np.argsort(-powers[cells], kind="stable")[:_MOST_TOPS]]
-    points, shares = room_sources(problem, loudness, tops)[:2]
+    points, shares, room_fit = room_sources(problem, loudness, tops)
     distances = np.linalg.norm(grid.points - points[:, None], axis=-1)
     homes = np.where(allowed, distances, np.inf).argmin(axis=1)
     talkers = signatures(paths_from(model, points), centre_hz)
@@ -72,4 +76,4 @@ def _gathered(given: Scaled, powers: Real, allowed: Mask, loudness: Real) -> Rea
     result = powers.copy()
     result[cells[smeared]] = 0
     np.add.at(result, homes[housed], shares[housed])
-    return result
+    return result, room_fit

@@ -32,6 +32,7 @@ _ROUND_NATS = 0.3
 _ROUND_MISFIT = 0.1
 _LARGEST_MISFIT = 10.0
 _QUIETEST_CHANNEL = 0.03  # of the median channel's noise; twin channels would else claim none
+_MOST_LEVERAGE = 2.5
 _LEAST_RESHAPING = 0.15  # rms change of the channels' log noise
 
 
@@ -164,20 +165,27 @@ def _reshape_channels(fit: Fit, ceiling: Real, worth: Real, use: Use) -> Mask:
     """Let the channels' noise differ as far as sampling cannot explain it; which groups changed."""
     if use == "never":
         return np.zeros(len(worth), bool)
-    ratio = np.vecdot(fit.focused, fit.focused).real / diagonal(fit.inverse).real
+    expected = diagonal(fit.inverse).real
+    # Where sources or a field share a channel's output, its own noise must move all the more.
+    leverage = expected / np.vecdot(squared(fit.inverse), fit.variances[..., None, :])
+    leverage = np.minimum(leverage, _MOST_LEVERAGE)
+    ratio = (np.vecdot(fit.focused, fit.focused).real / expected) ** leverage
     # The ceiling keeps a narrow beam, which meets few microphones, from passing for their noise.
     logs = np.log(np.minimum(fit.variances * ratio, ceiling) + NOISE_FLOOR)
     freedom = logs.shape[-1] - 1
     median = np.sort(logs)[..., (freedom + 1) // 2, None]
     logs = np.maximum(logs, median + np.log(_QUIETEST_CHANNEL))
-    logs -= logs.mean(axis=-1, keepdims=True)
+    typical = logs.mean(axis=-1, keepdims=True)
+    logs -= typical
     chance = (1 / worth + 0.65 / worth**2)[:, None, None]  # the variance of a sample power's log
+    chance = chance * leverage.mean(axis=-1, keepdims=True)
     if use == "tested":
         chance = chance * (1 + SIGNIFICANT * np.sqrt(2 / freedom))
     logs *= 1 - chance / np.maximum(np.vecdot(logs, logs)[..., None] / freedom, chance)
     moved = np.mean((logs - np.log(fit.channels)) ** 2, axis=(1, 2))
     changed = moved > np.maximum(_LEAST_RESHAPING**2, 1 / worth)
     fit.channels[changed] = np.exp(logs[changed])
+    fit.levels[changed, :, :1] = np.sqrt(fit.levels[..., :1] * np.exp(typical))[changed]
     _evaluate(fit, changed)
     return changed
 

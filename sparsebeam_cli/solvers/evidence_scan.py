@@ -10,6 +10,7 @@ from sparsebeam_cli.solvers.evidence_fit import Fit, Mask, diagonal
 SIGNIFICANT = 3.0  # standard deviations
 
 _SCAN_ENTRIES = 120_000  # of the transfer matrix at a time, so that the scan stays in the cache
+_FIRST_MARGIN = 1.5
 _FIRST_PEAKS = 8
 _SAMPLES = 16
 
@@ -40,6 +41,7 @@ class Residual(NamedTuple):
     whitener: Complex  # (G, B, M, M), W with W C W^H = I
     data: Complex  # (G, B, M, R), W Y
     misfit: Real  # (G, B), |W S W^H - I|^2, which is M^2 / L if the model is right
+    noise_power: Real  # (G, B), that which is fitted, in a mean channel
 
 
 def residual_of(fit: Fit) -> Residual:
@@ -47,7 +49,8 @@ def residual_of(fit: Fit) -> Residual:
     data = adjoint @ fit.focused
     gram = data.conj().mT @ data
     misfit = np.vecdot(gram, gram).real.sum(axis=-1) - 2 * diagonal(gram).real.sum(axis=-1)
-    return Residual(adjoint @ fit.inverse, data, misfit + adjoint.shape[-1])
+    noise_power = fit.variances.mean(axis=-1) + fit.levels[..., 1]
+    return Residual(adjoint @ fit.inverse, data, misfit + adjoint.shape[-1], noise_power)
 
 
 def scan(residual: Residual, bins: Index, search: Search, n_snapshots: float) -> tuple[Real, Real]:
@@ -62,8 +65,10 @@ def scan(residual: Residual, bins: Index, search: Search, n_snapshots: float) ->
     # What no cell can explain, such as microphone mismatch, scatters the ratio as well.
     unmodelled = residual.misfit - n_channels**2 / n_snapshots - (strongest - 1) ** 2
     scatter = unmodelled.clip(min=0).mean(axis=1, keepdims=True) / useful_bins
-    # Each of k equal sources has the ratio M / k at first, and they must not hide one another.
-    margin = np.minimum(chance + np.minimum(2 * np.sqrt(scatter) / n_channels, 1), n_channels / 4)
+    # Each of k equal sources has the ratio M / k at first. They must not hide one another, so
+    # little is asked for while most of the sound counts as noise.
+    most = np.minimum(_FIRST_MARGIN / residual.noise_power.mean(axis=1)[:, None], n_channels / 4)
+    margin = np.minimum(chance + np.minimum(2 * np.sqrt(scatter) / n_channels, 1), most)
     # A cell beside a source only moves that source, which needs less proof than a new one.
     openness = expected / search.columns.norms**2
     openness /= openness.max(axis=1, keepdims=True)

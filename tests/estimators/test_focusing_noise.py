@@ -1,0 +1,93 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from sparsebeam_cli.analysis.levels import group_power
+from sparsebeam_cli.physics import grids
+from sparsebeam_cli.physics.noise import diffuse_coherence
+from tests.estimators.test_focusing import MICS_M, OFF_GRID_M, PLANE, around, db, run
+from tests.truth import gaussian, monopoles, problem_of, ring, steps
+
+SNAPSHOTS = 300
+
+
+def noise_of(kind, rng, mics_m, frequency_hz):
+    """(M, L) of unit mean power. The diffuse field is made of plane waves, not from its formula."""
+    noise = gaussian(rng, len(mics_m), SNAPSHOTS)
+    if kind == "per-channel":
+        noise *= np.geomspace(0.1, 1, len(mics_m))[np.argsort(mics_m[:, 0] % 0.01), None]
+    elif kind == "diffuse":
+        towards = rng.standard_normal((SNAPSHOTS, 3, 40))
+        towards /= np.linalg.norm(towards, axis=1, keepdims=True)
+        waves = np.exp(2j * np.pi * frequency_hz / 343 * mics_m @ towards)
+        noise = 0.1 * noise + np.vecdot(gaussian(rng, SNAPSHOTS, 1, 40), waves).T / np.sqrt(40)
+    return noise / np.sqrt(np.mean(abs(noise) ** 2))
+
+
+def test_the_diffuse_coherence_is_that_of_many_plane_waves():
+    rng, mics_m = np.random.default_rng(0), ring(6, 0.1)
+    noise = np.hstack([noise_of("diffuse", rng, mics_m, 900) for _ in range(20)])
+    coherence = diffuse_coherence(mics_m, np.array([900.0]), 343)[0]
+    np.testing.assert_allclose(noise @ noise.conj().T / noise.shape[1], coherence, atol=0.05)
+
+
+@pytest.mark.parametrize("kind", ["white", "per-channel", "diffuse"])
+@pytest.mark.parametrize(
+    ("name", "told"), [("ibf", False), ("ibf", True), ("bbf", False), ("sbl", False)]
+)
+def test_a_source_below_the_noise_keeps_its_level(name, told, kind):
+    rng, bins_hz = np.random.default_rng(1), [900, 1300, 2500]
+    signals = np.sqrt(0.3) * gaussian(rng, 3, 1, SNAPSHOTS)
+    noise = np.array([noise_of(kind, rng, MICS_M, each) for each in bins_hz])
+    clean = np.array([monopoles(MICS_M, OFF_GRID_M[0], each) for each in bins_hz]) @ signals
+    problem = problem_of(clean + noise, bins_hz, MICS_M, PLANE)
+    estimates = run(name, problem, noise=kind if told else "auto")
+    (cells,) = around(OFF_GRID_M[:1])
+    found = group_power(problem, estimates, [cells])
+    assert abs(db(found / np.mean(abs(signals) ** 2, axis=2))).max() < 1
+    for estimate, own in zip(estimates, noise, strict=True):
+        assert np.delete(estimate.power, cells).sum() < 0.03
+        assert abs(db(estimate.diagnostics["noise_power"])) < 0.5
+        fitted = estimate.noise if estimate.noise.ndim == 1 else estimate.noise.diagonal().real
+        assert abs(db(fitted / np.mean(abs(own) ** 2, axis=1))).mean() < 1
+
+
+@pytest.mark.parametrize("kind", ["white", "per-channel", "diffuse"])
+def test_noise_alone_leaves_the_map_all_but_empty(kind):
+    rng, bins_hz = np.random.default_rng(2), np.geomspace(300, 4000, 12)
+    noise = [noise_of(kind, rng, MICS_M, each) for each in bins_hz]
+    estimates = run("ibf", problem_of(noise, bins_hz, MICS_M, PLANE))
+    assert max(each.power.sum() for each in estimates) < 0.1
+    assert np.median([each.power.sum() for each in estimates]) < 0.01
+
+
+@pytest.mark.parametrize("name", ["ibf", "bbf", "sbl"])
+@pytest.mark.parametrize("snr_db", [5, 30])
+@pytest.mark.parametrize("count", [2, 4, 8])
+def test_a_small_array_s_low_source_is_not_taken_for_noise(name, snr_db, count):
+    rng, mics_m, bins_hz = np.random.default_rng(3), ring(count, 0.032), np.geomspace(100, 800, 12)
+    grid = grids.directions(steps(0, 180, 2))
+    arrival = np.exp(2j * np.pi * np.outer(bins_hz, mics_m @ grid.points[33]) / 343)
+    signals = gaussian(rng, 12, 1, SNAPSHOTS)
+    noise = 10 ** (-snr_db / 20) * gaussian(rng, 12, count, SNAPSHOTS)
+    problem = problem_of(arrival[..., None] * signals + noise, bins_hz, mics_m, grid)
+    found = group_power(problem, run(name, problem), [np.arange(grid.size)])
+    assert abs(db(found / np.mean(abs(signals) ** 2, axis=2))).max() < 0.7
+
+
+@pytest.mark.parametrize("name", ["bf", "ibf", "bbf", "sbl"])
+def test_what_the_background_holds_is_left_out_of_the_map(name):
+    rng, bins_hz = np.random.default_rng(4), [1500, 2500]
+    transfer = np.array([monopoles(MICS_M, OFF_GRID_M, each) for each in bins_hz])
+
+    def recording(signals):
+        noise = 0.3 * gaussian(rng, 2, 32, SNAPSHOTS)
+        return problem_of(transfer @ signals + noise, bins_hz, MICS_M, PLANE)
+
+    signals = [[1], [3]] * gaussian(rng, 2, 2, SNAPSHOTS)
+    background = recording([[0], [3]] * gaussian(rng, 2, 2, SNAPSHOTS)).spectra
+    problem = replace(recording(signals), background=background)
+    found = group_power(problem, run(name, problem), around(OFF_GRID_M))
+    assert abs(db(found[:, 0] / np.mean(abs(signals[:, 0]) ** 2, axis=1))).max() < 1
+    assert found[:, 1].max() < 1.5  # of 9
