@@ -11,14 +11,15 @@ import numpy as np
 from pydantic import Field
 
 from sparsebeam_cli.datatypes import Complex, Estimate, FilterField, Grid, Real, RowField
-from sparsebeam_cli.estimators import penalties
 from sparsebeam_cli.estimators.mu import Mu, absolute
 from sparsebeam_cli.estimators.options import Options
+from sparsebeam_cli.estimators.penalties import Penalties, on_cells, on_differences
 from sparsebeam_cli.limits import MAX_TRANSFER_ENTRIES, refuse_above
 from sparsebeam_cli.physics.propagation import Propagation
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.settings import NumbersOrFile
 from sparsebeam_cli.solvers.regularisation import most_probable
+from sparsebeam_cli.solvers.statement import SMALLEST_SINGULAR_VALUE
 
 
 class LeastSquares(Options):
@@ -43,8 +44,8 @@ class Penalised(Options):
         """The settings of the terms that this method has."""
         return {key: value for key, value in self if key.startswith("mu_")}
 
-    def penalties(self, grid: Grid) -> penalties.Penalties:
-        return penalties.on_cells(grid)
+    def penalties(self, grid: Grid) -> Penalties:
+        return on_cells(grid)
 
 
 class Lasso(Penalised):
@@ -58,8 +59,8 @@ class ElasticNet(Lasso):
 class WeightedLasso(Lasso):
     weights: NumbersOrFile | None = None
 
-    def penalties(self, grid: Grid) -> "penalties.Penalties":
-        return penalties.on_cells(grid, self.weights)
+    def penalties(self, grid: Grid) -> Penalties:
+        return on_cells(grid, self.weights)
 
 
 class TotalVariation(Penalised):
@@ -67,16 +68,16 @@ class TotalVariation(Penalised):
     order: Annotated[int, Field(ge=1, le=4)] = 1
     solver: Literal["admm", "osqp"] = "admm"  # type: ignore[assignment]
 
-    def penalties(self, grid: Grid) -> "penalties.Penalties":
-        return penalties.on_differences(grid, self.order, with_cells=False)
+    def penalties(self, grid: Grid) -> Penalties:
+        return on_differences(grid, self.order, with_cells=False)
 
 
 class FusedLasso(TotalVariation):
     mu_1: Mu = "auto"
 
-    def penalties(self, grid: Grid) -> "penalties.Penalties":
+    def penalties(self, grid: Grid) -> Penalties:
         with_cells = absolute(self.mu_1, 1.0) != 0
-        return penalties.on_differences(grid, self.order, with_cells)
+        return on_differences(grid, self.order, with_cells)
 
 
 def unit_columns(model: Propagation, frequency_hz: Real) -> tuple[Complex, Complex]:
@@ -108,7 +109,7 @@ def minimum_norm(problem: Problem, options: LeastSquares | Tikhonov) -> list[Est
             mu_2 = float(most_probable(eigenvalues, shares, np.ones(len(left)))[1])
             # Where A A^H is nearly white, the evidence can take a source for noise.
             mu_2 = min(mu_2, eigenvalues.mean())
-        seen = eigenvalues + mu_2 > 1e-12 * eigenvalues[0]
+        seen = eigenvalues + mu_2 > SMALLEST_SINGULAR_VALUE**2 * eigenvalues[0]
         inverse = seen / np.where(seen, eigenvalues + mu_2, 1)
         mixer = (left * inverse) @ left.conj().T
         rows = (mixer @ data).conj().T @ matrix

@@ -1,18 +1,30 @@
-"""`mu: auto`: penalties in proportion to the noise, then reweighting and a refit."""
+"""`mu: auto`: penalties in proportion to the noise, then reweighting and a refit.
+
+The noise is what a refit leaves unexplained, so it is found along with the solution. Reweighting
+eases the penalty on rows that are clearly not zero, as a logarithmic penalty would. No one ratio
+of mu_tv to mu_1 suits both wide and narrow sources, so the fused LASSO tries several, and keeps
+the one that describes the data more briefly.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Real
+from sparsebeam_cli.datatypes import Index, Real
 from sparsebeam_cli.estimators.penalties import Penalties
-from sparsebeam_cli.solvers.products import apply_rows
-from sparsebeam_cli.solvers.refit import Refit, refit
-from sparsebeam_cli.solvers.statement import Solution, Statement, row_norms
+from sparsebeam_cli.solvers.nonnegative_cuts import components
+from sparsebeam_cli.solvers.products import apply_rows, row_norms
+from sparsebeam_cli.solvers.refit import Refit, refit, sharpened
+from sparsebeam_cli.solvers.statement import Solution, Statement
 from sparsebeam_cli.solvers.working_set import solve
 
-T = dict(t0=.05, k=1.5, c1=1., ct=3.5, cl=2.5, mix=.3, n=2, d1=2., e1=3., dt=5., et=2., el=2., dl=4., pen=3., floor=.003, loose=3e-3, dim=1., redo=.6, log=False, bias=1.)
+Solver = Callable[[Statement, float, Solution | None], Solution]
+
+# Noise levels are shares of the beamformer's peak amplitude.
+_FIRST_NOISE = 0.05
+_LEAST_NOISE = 0.003  # no grid and no array is more exact than this
+_ROUGH_GAP = 3e-3  # enough for the solves that only lead to the last one
 
 
 class Mus(NamedTuple):
@@ -27,97 +39,145 @@ class Fit(NamedTuple):
     mus: Mus
     solution: Solution
     refit: Refit
-    noise: float  # the rms of the misfit at one microphone, allowing for the values fitted
+    assumed_noise: float  # the rms at one microphone that `mus` were made for
+    noise: float  # and the one that the refit leaves
     reweightings: int
 
 
+class _Style(NamedTuple):
+    """mu_1 and mu_tv for noise of 1: at first, and on the rows that reweighting leaves at zero."""
+
+    first: tuple[float, float]
+    later: tuple[float, float]
+    sharpens: bool = False
+
+
+def weighted(statement: Statement, penalties: Penalties, mus: Mus) -> Statement:
+    weights = (mus.mu_1 or 0.0) * penalties.sparsity + (mus.mu_tv or 0.0) * penalties.fusion
+    return statement._replace(weights=weights, ridge=float(mus.mu_2 or 0.0))
+
+
 def choose(
-    unweighted: Statement,
-    penalties: Penalties,
-    given: Mus,
-    tolerance: float,
-    finish: Callable[[Statement, float, Solution], Solution] = solve,
+    statement: Statement, penalties: Penalties, given: Mus, tolerance: float, solver: Solver
 ) -> Fit:
-    return _Search(unweighted, penalties, given).run(tolerance, finish)
+    """Fill in the mus that are not given. Only the last solve is by `solver`, to `tolerance`."""
+    search = _Search(statement, penalties, given)
+    style, *rivals = _styles(search)
+    best = search.settled(style)
+    if given.mu_2 != 0:  # reweighting would undo the elastic net's smoothness
+        best = search.fit(style.first, best.noise, best, tolerance=tolerance, solver=solver)
+    else:
+        best = search.reweighted(best._replace(assumed_noise=best.noise), style)
+        noise = best.noise
+        for other in rivals:
+            # Narrow sources can fit any noise, so they do not get to measure it first.
+            rival = search.reweighted(search.fit(other.first, noise), other)
+            if search.length(rival) < search.length(best) + 1:  # a tie goes to the narrower
+                best, style = rival, other
+        best = search.reweighted(best, style, tolerance, solver)
+    return best._replace(solution=best.solution._replace(iterations=search.iterations))
+
+
+def _styles(search: "_Search") -> list[_Style]:
+    """The factors were set on random scenes of blocks, lines, patches and points."""
+    penalties, transfer = search.penalties, search.statement.transfer
+    n_cells = penalties.grid.size
+    n_differences = len(penalties.sparsity) - n_cells
+    cell_weights = penalties.sparsity[:n_cells][penalties.sparsity[:n_cells] > 0]
+    typical = float(cell_weights.mean()) if len(cell_weights) else 1.0
+    points = _Style((3 / typical, 0), (4 / typical, 0))
+    if n_differences == 0 or (len(cell_weights) and search.given.mu_tv == 0):
+        return [points]
+
+    # How unlike neighbouring columns are. A beam is about 2 / contrast cells wide.
+    columns = transfer[len(transfer) // 2].T.copy().view(float)
+    contrasts = np.sort(search.norms(columns)[n_cells:])
+    reach = 1 / max(contrasts[n_differences // 2], 1e-3)
+    on_a_line = n_differences <= n_cells
+    if not len(cell_weights):
+        reach /= 1 if on_a_line else 4
+        return [_Style((3.5 * reach, 3.5 * reach), (5.5 * reach, 5.5 * reach))]
+    if search.given.mu_tv is not None:
+        return [_Style((2, 0), (3, 0))]
+    if on_a_line:
+        return [_Style((0.8, 3.5 * reach), (2, 5.5 * reach), sharpens=True), points]
+    # So little TV that it evens a line out along its length, and cannot widen it.
+    trace = 0.6 * min(contrasts[n_differences // 10], 0.5) ** 2
+    return [_Style((2.5, 0.7), (4, 1.2), sharpens=True), _Style((3, trace), (4, 1.5)), points]
 
 
 class _Search:
-    def __init__(self, unweighted: Statement, penalties: Penalties, given: Mus) -> None:
-        self.statement, self.penalties, self.given = unweighted, penalties, given
-        transfer, data = unweighted[:2]
-        self.n_mics, self.n_cells = transfer.shape[1:]
-        pull = data.conj().mT @ transfer
-        self.peak = np.sqrt(np.vecdot(pull, pull, axis=1).real.sum(axis=0).max())
+    def __init__(self, statement: Statement, penalties: Penalties, given: Mus) -> None:
+        self.statement, self.penalties, self.given = statement, penalties, given
+        pull = statement.data.conj().mT @ statement.transfer
+        self.energy = float(np.vdot(statement.data, statement.data).real)
+        peak_power = np.vecdot(pull, pull, axis=1).real.sum(axis=0).max()
+        self.peak = float(max(peak_power, 1e-12 * self.energy)) ** 0.5
+        self.n_mics = statement.data.shape[1]
         self.iterations = 0
-        self.reach = 1.0
-        n_rows = len(penalties.sparsity) - self.n_cells
-        if n_rows:
-            columns = transfer[len(transfer) // 2].T.copy().view(float)
-            contrast = np.median(self.norms(columns)[self.n_cells :])
-            self.reach = 1 / max(contrast, 1e-3) / max(n_rows / self.n_cells, 1) ** T['dim']
 
-    def norms(self, x: Real) -> Real:
-        split = np.empty((len(self.penalties.sparsity), x.shape[1]))
-        apply_rows(self.penalties.rows, x, split)
-        return row_norms(split)
+    def settled(self, style: _Style) -> Fit:
+        """A plain solve, repeated if it finds much more or less noise than it assumed."""
+        fit = self.fit(style.first, _FIRST_NOISE * self.peak)
+        if 0.5 < fit.noise / fit.assumed_noise < 2:
+            return fit
+        return self.fit(style.first, fit.noise, fit)
 
-    def mus(self, noise: float, sparsity: float, fusion: float) -> Mus:
-        cells = self.penalties.sparsity[: self.n_cells]
-        mu_1 = sparsity / np.median(cells[cells > 0]) if cells.any() else T['ct'] * self.reach
-        mu_2 = noise**2 * self.n_cells / np.vdot(self.statement.data, self.statement.data).real
-        chosen = (noise * mu_1, noise * fusion * self.reach, mu_2)
-        return Mus(*(auto if given is None else given for auto, given in zip(chosen, self.given)))
+    def reweighted(
+        self, last: Fit, style: _Style, tolerance: float = _ROUGH_GAP, solver: Solver = solve
+    ) -> Fit:
+        noise = (last.noise * last.assumed_noise) ** 0.5
+        x = last.refit.x
+        if style.sharpens:
+            x = sharpened(self.statement, x, self.pieces(x), noise**2)
+            last = last._replace(solution=last.solution._replace(x=x))
+        norms = self.norms(x)
+        strongest = max(norms[: self.penalties.grid.size].max(), 1e-6 * self.peak)
+        # A row's weight halves at three times the noise, on the scale of the strongest cell.
+        eased = (self.given.mu_1 is None) * (self.penalties.sparsity > 0)
+        eased = eased + (self.given.mu_tv is None) * self.penalties.fusion
+        easing = 1 + eased * norms * (self.peak / (3 * noise * strongest))
+        fit = self.fit(style.later, noise, last, easing, tolerance, solver)
+        return fit._replace(reweightings=last.reweightings + 1)
 
-    def fit(self, mus, noise, last=None, relief=None, tolerance=None, solver=solve) -> Fit:
-        weights = mus.mu_1 * self.penalties.sparsity + mus.mu_tv * self.penalties.fusion
-        if relief is not None:
-            weights /= 1 + relief
-        statement = self.statement._replace(weights=weights, ridge=mus.mu_2)
-        solution = solver(statement, tolerance or T['loose'], last and last.solution)
+    def fit(
+        self,
+        factors: tuple[float, float],
+        noise: float,
+        last: Fit | None = None,
+        easing: Real | float = 1.0,
+        tolerance: float = _ROUGH_GAP,
+        solver: Solver = solve,
+    ) -> Fit:
+        # mu_2 is the noise's power over that of a cell, had all cells the same.
+        chosen = (*(noise * f for f in factors), noise**2 * self.penalties.grid.size / self.energy)
+        mus = Mus(*(a if b is None else b for a, b in zip(chosen, self.given, strict=True)))
+        statement = weighted(self.statement, self.penalties, mus)
+        statement = statement._replace(weights=statement.weights / easing)
+        solution = solver(statement, tolerance, last and last.solution)
         self.iterations += solution.iterations
         refitted = refit(statement, solution.x, noise**2)
-        spare = max(self.n_mics - T['k'] * refitted.freedom, 0.1 * self.n_mics)
-        noise = max(np.sqrt(refitted.misfit / spare), T['floor'] * self.peak)
-        count = last.reweightings + 1 if relief is not None else 0
-        if T['log']: print('  mu %.3g %.3g'%(mus.mu_1/self.peak,mus.mu_tv/self.peak),'its',solution.iterations,'supp',solution.x.any(1).sum(),'dof %.1f noise %.4f'%(refitted.freedom,noise/self.peak))
-        return Fit(mus, solution, refitted, noise, count)
+        # A fitted value also chose its place, and so took up more noise than one value's share.
+        spare = max(self.n_mics - 1.7 * refitted.freedom, 0.1 * self.n_mics)
+        left = max((refitted.misfit / spare) ** 0.5, _LEAST_NOISE * self.peak)
+        return Fit(mus, solution, refitted, noise, left, 0)
 
-    def reweighted(self, last, noise, fused, hint=0.0, tolerance=None, solver=solve):
-        norms = self.norms(last.refit.x)
-        unit = noise / self.peak * max(norms[: self.n_cells].max(), 1e-6 * self.peak)
-        mus = self.mus(noise, T['d1'], T['dt']) if fused else self.mus(noise, T['dl'], 0)
-        rate = (self.given.mu_1 is None) * np.sign(self.penalties.sparsity) / (T['e1'] if fused else T['el'])
-        rate = rate + (self.given.mu_tv is None) * self.penalties.fusion / T['et']
-        return self.fit(mus, noise, last, rate * (norms + hint) / unit, tolerance, solver)
+    def length(self, fit: Fit) -> float:
+        """Of the data's description by this fit, in nats: its misfit, values and pieces."""
+        misfit = fit.refit.misfit + self.n_mics * (_LEAST_NOISE * self.peak) ** 2
+        freedom = fit.refit.freedom
+        values = 10 * freedom * (1 + freedom / self.n_mics)
+        return self.n_mics * np.log(misfit) + values + 7 * len(self.pieces(fit.refit.x))
 
-    def run(self, tolerance, finish) -> Fit:
-        fused = self.given.mu_tv != 0
-        first = (T['c1'], T['ct']) if fused else (T['cl'], 0)
-        noise = T['t0'] * self.peak
-        best = self.fit(self.mus(noise, *first), noise)
-        for _ in range(2):
-            if T['redo'] < best.noise / noise < 1 / T['redo']:
-                break
-            noise = best.noise
-            best = self.fit(self.mus(noise, *first), noise, best)
-        noise = best.noise
-        if self.given.mu_2 != 0:
-            best = self.fit(self.mus(noise, *first), noise, best, None, tolerance, finish)
-            return best._replace(solution=best.solution._replace(iterations=self.iterations))
-        rival = None
-        hint = 0.0
-        if fused and self.given.mu_tv is None and self.given.mu_1 != 0:
-            rival = self.fit(self.mus(noise, T['cl'], 0), noise)
-            hint = T['mix'] * self.norms(rival.refit.x)
-            rival = self.reweighted(rival, min(noise, np.sqrt(noise * rival.noise)), False)
-        for _ in range(T['n'] - 1):
-            best = self.reweighted(best, noise, fused, hint)
-            noise, hint = np.sqrt(noise * best.noise), 0.0
-        if rival:
-            least = min(best.noise, rival.noise) ** 2
-            cost = lambda fit: fit.refit.misfit / least + T['pen'] * fit.refit.freedom
-            if T['log']: print('  cost',cost(best),cost(rival))
-            if cost(rival) < cost(best) + T['bias']:
-                best, fused, noise = rival, False, rival.noise
-        best = self.reweighted(best, noise, fused, 0.0, tolerance, finish)
-        return best._replace(solution=best.solution._replace(iterations=self.iterations))
+    def norms(self, x: Real) -> Real:
+        product = np.empty((len(self.penalties.sparsity), x.shape[1]))
+        apply_rows(self.penalties.rows, x, product)
+        return row_norms(product)
+
+    def pieces(self, x: Real) -> list[Index]:
+        """The connected sets of cells that are not zero."""
+        active = x.any(axis=1)
+        edges = self.penalties.grid.edges
+        labels = components(edges[active[edges].all(axis=1)], len(x))[active]
+        cells = np.flatnonzero(active)
+        return [cells[labels == label] for label in np.unique(labels)]

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Index, Real
-from sparsebeam_cli.estimators.block_sparse_auto import Mus, choose
+from sparsebeam_cli.estimators.block_sparse_auto import Mus, choose, weighted
 from sparsebeam_cli.estimators.mu import absolute
 from sparsebeam_cli.estimators.penalties import Penalties
 from sparsebeam_cli.solvers.signal_part import signal_part
-from sparsebeam_cli.solvers.statement import Solution, Statement
+from sparsebeam_cli.solvers.statement import Statement
 from sparsebeam_cli.solvers.working_set import solve
 
 if TYPE_CHECKING:
@@ -63,11 +63,6 @@ def fit(
         **record,
     }
     return Fitted(cells, rows, explained / np.where(total > 0, total, 1), diagnostics)
-
-
-def weighted(statement: Statement, prior: Penalties, mus: Mus) -> Statement:
-    weights = mus.mu_1 * prior.sparsity + mus.mu_tv * prior.fusion
-    return statement._replace(weights=weights, ridge=float(mus.mu_2))
 
 
 def _value(key, setting, transfer, data, prior) -> float | None:

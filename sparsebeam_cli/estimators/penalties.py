@@ -9,7 +9,7 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Grid, Index, Real
 from sparsebeam_cli.errors import InputError
-from sparsebeam_cli.solvers.statement import Rows, row_norms
+from sparsebeam_cli.solvers.statement import Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ class Penalties:
         pull = pull.swapaxes(0, 1).reshape(size, -1).view(float)
         factor, kept = self._least_flow
         flow = factor.solve(np.vstack([np.zeros((n_rows, pull.shape[1])), pull[kept]]))
-        return float(row_norms(flow[:n_rows]).max())
+        return float(np.linalg.norm(flow[:n_rows], axis=1).max())
 
     @cached_property
     def _matrix(self) -> Any:
@@ -92,7 +92,9 @@ class Penalties:
         from scipy.sparse.linalg import splu
 
         free = self._null_space
-        implied = linalg.qr(free.T, mode="r", pivoting=True)[1][: free.shape[1]] if free.size else []
+        implied = (
+            linalg.qr(free.T, mode="r", pivoting=True)[1][: free.shape[1]] if free.size else []
+        )
         kept = np.setdiff1d(np.arange(self.grid.size), implied)
         matrix = self._matrix[:, kept]
         blocks = [[sparse.eye_array(matrix.shape[0]), matrix], [matrix.T, None]]

@@ -8,17 +8,16 @@ from sparsebeam_cli.solvers.compiled import compiled
 from sparsebeam_cli.solvers.envelope import envelope_offsets, factorise, solve_many
 from sparsebeam_cli.solvers.products import (
     add_adjoint,
-    add_transposed,
     apply_rows,
     residual_of,
     row_dot,
+    row_norms,
 )
 from sparsebeam_cli.solvers.statement import Rows
 from sparsebeam_cli.solvers.subproblem import Subproblem
 
 _RELAXATION = 1.7
 _PROXIMITY = 1e-6  # holds x near its last value where K has a null space, as in pure TV
-T = dict(k1=1.0, k2=1.0, f1=0.1, f2=0.1)
 
 
 def admm(problem: Subproblem, x: Real, dual: Real, size: float, iterations: int) -> Complex:
@@ -26,17 +25,22 @@ def admm(problem: Subproblem, x: Real, dual: Real, size: float, iterations: int)
 
     `size` is the norm that a strong row of x is expected to have.
     """
-    transfer, rows = problem.transfer, problem.rows
+    transfer, data, rows = problem[:3]
     split = np.empty_like(dual)
     apply_rows(rows, x, split)
-    penalties = _penalties(rows, split, len(x), size, T['k1'], T['k2'], T['f1'], T['f2'])
+    penalties = _penalties(rows, split, len(x), size)
     offsets, factor, gain = quadratic_step(problem, penalties, 2 * problem.ridge + _PROXIMITY)
-    return _iterate(
-        transfer, gain, problem.data, rows, offsets, factor, penalties, x, split, dual, iterations
-    )
+    state = dual.copy()
+    _iterate(transfer, gain, data, rows, offsets, factor, penalties, x, state, dual, iterations)
+    dual += state / _RELAXATION
+    residual = residual_of(transfer, data, x)
+    x[(row_norms(state[: len(x)]) <= 1) & (rows.coefficients[: len(x)] > 0)] = 0
+    return residual
 
 
-def quadratic_step(problem: Subproblem, stiffness: Real, shift: float) -> tuple[Index, Real, Complex]:
+def quadratic_step(
+    problem: Subproblem, stiffness: Real, shift: float
+) -> tuple[Index, Real, Complex]:
     """Prepare to solve (2 A^H A + B) x = 2 A^H y + b, where B = shift I + K^T diag(stiffness) K.
 
     By Woodbury's identity x = B^-1 b + gain^H (y - A B^-1 b). Returns B's factor and the gain.
@@ -54,7 +58,7 @@ def quadratic_step(problem: Subproblem, stiffness: Real, shift: float) -> tuple[
 
 
 @compiled
-def _penalties(rows: Rows, split: Real, n_cells: int, size: float, k1, k2, f1, f2) -> Real:
+def _penalties(rows: Rows, split: Real, n_cells: int, size: float) -> Real:
     """Near the curvature of each row's norm, 1 / |z|: rows at zero are held there firmly."""
     starts, _, coefficients = rows
     penalties = np.zeros(len(split), np.float64)
@@ -62,9 +66,8 @@ def _penalties(rows: Rows, split: Real, n_cells: int, size: float, k1, k2, f1, f
         length = 0.0
         for entry in range(starts[p], starts[p + 1]):
             length += coefficients[entry] ** 2
-        k, f = (k1, f1) if p < n_cells else (k2, f2)
-        floor = f * size * np.sqrt(length)
-        penalties[p] = k / (np.sqrt(row_dot(split, split, p)) + floor) if length > 0 else 1.0
+        floor = (0.1 if p < n_cells else 0.05) * size * np.sqrt(length)
+        penalties[p] = 1 / (np.sqrt(row_dot(split, split, p)) + floor) if length > 0 else 1.0
     return penalties
 
 
@@ -78,42 +81,37 @@ def _iterate(
     factor: Real,
     penalties: Real,
     x: Real,
-    split: Real,
+    state: Real,
     dual: Real,
     iterations: int,
-) -> Complex:
-    n_rows, width = dual.shape
-    pull, product = np.zeros((n_rows, width), np.float64), np.zeros((n_rows, width), np.float64)
-    for p in range(n_rows):
-        for c in range(width):
-            pull[p, c] = penalties[p] * split[p, c] - dual[p, c]
-    for _ in range(iterations):
-        for n in range(len(x)):
-            for c in range(width):
-                x[n, c] *= _PROXIMITY
-        add_transposed(rows, pull, x)
-        solve_many(offsets, factor, x)
-        add_adjoint(gain, residual_of(transfer, data, x), 1.0, x)
-        apply_rows(rows, x, product)
+) -> None:
+    """The whole state is dual + penalty z: the dual is its projection on the unit ball."""
+    starts, cells, coefficients = rows
+    n_rows, width = state.shape
+    shrink = np.zeros(n_rows, np.float64)
+    force = np.zeros((len(x), width), np.float64)
+    for iteration in range(iterations + 1):
         for p in range(n_rows):
-            penalty, squared = penalties[p], 0.0
-            for c in range(width):
-                # The dual that x is optimal for; the relaxed step heads for it and beyond.
-                balanced = penalty * product[p, c] - pull[p, c]
-                step = _RELAXATION * balanced + (1 - _RELAXATION) * dual[p, c]
-                product[p, c] = balanced
-                split[p, c] = step + pull[p, c] + dual[p, c]
-                squared += split[p, c] ** 2
-            kept = 1 / np.sqrt(squared) if squared > 1 else 1.0
-            for c in range(width):
-                dual[p, c] = kept * split[p, c]
-                pull[p, c] = split[p, c] - 2 * dual[p, c]
-    residual = residual_of(transfer, data, x)
-    for n in range(len(x)):
-        if row_dot(split, split, n) <= 1 and rows.coefficients[n] > 0:
-            for c in range(width):
-                x[n, c] = 0.0
-    for p in range(n_rows):
-        for c in range(width):
-            dual[p, c] = product[p, c]
-    return residual
+            last, rate = 1 - _RELAXATION * (1 - shrink[p]), _RELAXATION * penalties[p]
+            if iteration == 0:
+                last, rate = 1.0, penalties[p]
+            elif iteration == iterations:  # the dual for which x is exactly optimal
+                for c in range(width):
+                    dual[p, c] = (2 * shrink[p] - 1 - last / _RELAXATION) * state[p, c]
+            for entry in range(starts[p], starts[p + 1]):
+                cell, coefficient = cells[entry], rate * coefficients[entry]
+                for c in range(width):
+                    state[p, c] = last * state[p, c] + coefficient * x[cell, c]
+                last = 1.0
+            squared = row_dot(state, state, p)
+            shrink[p] = 1 / np.sqrt(squared) if squared > 1 else 1.0
+            for entry in range(starts[p], starts[p + 1]):
+                cell, coefficient = cells[entry], (1 - 2 * shrink[p]) * coefficients[entry]
+                for c in range(width):
+                    force[cell, c] += coefficient * state[p, c]
+        if iteration < iterations:
+            flat_x, flat_force = x.ravel(), force.ravel()
+            for i in range(len(flat_x)):
+                flat_x[i], flat_force[i] = _PROXIMITY * flat_x[i] + flat_force[i], 0.0
+            solve_many(offsets, factor, x)
+            add_adjoint(gain, residual_of(transfer, data, x), 1.0, x)

@@ -5,84 +5,111 @@ objective below 2 Re<r, Y> - |r|^2. The diagonal rows' duals are chosen to make 
 and r is scaled until the bounds do.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Real
 from sparsebeam_cli.solvers.compiled import compiled
-from sparsebeam_cli.solvers.products import add_adjoint, apply_rows, row_dot
+from sparsebeam_cli.solvers.products import add_adjoint, apply_rows, row_dot, row_norms
 from sparsebeam_cli.solvers.statement import Rows, Statement
 
 _MARGIN = 0.99  # an overloaded cell sheds a little more than it must, so that the sweeps end
+_MOST_SWEEPS = 200
+
+
+class Verdict(NamedTuple):
+    gap: float
+    objective: float
+    strength: Real  # (N,), the norm of each row of x
+    load: Real  # (N,), the norm of each diagonal row's dual: past 1, the cell should not be zero
+    traffic: Real  # (N,), what the other rows pass through each cell, in the same unit
 
 
 def certify(
-    statement: Statement, x: Real, dual: Real, residual: Complex, misfit: float, sweeps: int
-) -> tuple[float, Real]:
-    """The relative gap of `x`, and the load on each cell: past 1, it should not be zero.
+    statement: Statement,
+    x: Real,
+    dual: Real,
+    residual: Complex,
+    balanced: Complex,
+    thorough: bool = True,
+) -> Verdict:
+    """Judge `x`, whose residual is `residual`, by `dual` and a residual that `balanced` it.
 
-    `misfit` is |Y - A x|^2; `residual` may belong to a nearby point. `dual` is completed in place.
+    `dual` is completed in place.
     """
-    ridge, data_energy = statement.ridge, np.vdot(statement.data, statement.data).real
+    transfer, data, rows, weights, ridge, _ = statement
     unbalanced = -2 * ridge * x
-    add_adjoint(statement.transfer, residual, 2.0, unbalanced)
-    penalty, worst, unproven, load, traffic = _balance(statement.rows, statement.weights, x, dual, unbalanced, sweeps, (data_energy / len(x)) ** 0.5)
-    energy = ridge * np.vdot(x, x) if ridge else 0.0
-    objective = misfit + energy + penalty
-    overlap = np.vdot(residual, statement.data).real
-    squared = np.vdot(residual, residual).real + energy
+    add_adjoint(transfer, balanced, 2.0, unbalanced)
+    product = np.empty_like(dual)
+    apply_rows(rows, x, product)
+    norms = row_norms(product)
+    _subtract_flow(rows, weights, dual, unbalanced)
+    if thorough and len(weights) > len(x):
+        _shed_overloads(rows, weights, norms, dual, unbalanced)
+    load, traffic = np.zeros((2, len(x)))
+    worst, stray = _complete(rows, weights, unbalanced, dual, load, traffic)
+
+    data_energy, strength = _energy(data), norms[: len(x)]
+    ridge_energy = ridge * _energy(x) if ridge else 0.0
+    objective = _energy(residual) + ridge_energy + float(weights @ norms)
+    overlap, squared = float(np.vdot(balanced, data).real), _energy(balanced) + ridge_energy
     scale = 1 / worst if worst * overlap > squared else max(overlap, 0) / max(squared, 1e-300)
-    bound = scale * (2 * overlap - scale * squared - unproven)
-    negligible = 1e-9 * data_energy + 1e-300
-    return max(objective - max(bound, 0), 0) / max(objective, negligible), load, traffic
+    # A cell without a weight has no dual to absorb rounding errors: they count against the bound.
+    unproven = stray and stray * (float(strength.max()) + (data_energy / len(x)) ** 0.5)
+    bound = max(scale * (2 * overlap - scale * squared - unproven), 0)
+    gap = max(objective - bound, 0.0) / max(objective, 1e-9 * data_energy, 1e-300)
+    return Verdict(gap, objective, strength, load, traffic)
+
+
+def _energy(values: Real | Complex) -> float:
+    return float(np.vdot(values, values).real)
 
 
 @compiled
-def _balance(
-    rows: Rows, weights: Real, x: Real, dual: Real, unbalanced: Real, sweeps: int, typical: float
-) -> tuple[float, float, float, Real]:
+def _subtract_flow(rows: Rows, weights: Real, dual: Real, unbalanced: Real) -> None:
     starts, cells, coefficients = rows
-    n_cells, width = x.shape
-    product = np.zeros((len(weights), width), np.float64)
-    apply_rows(rows, x, product)
-    norms = np.zeros(len(weights), np.float64)
-    penalty, absorbing = 0.0, True
-    for p in range(len(weights)):
-        norms[p] = np.sqrt(row_dot(product, product, p))
-        penalty += weights[p] * norms[p]
-        absorbing = absorbing and (p >= n_cells or weights[p] > 0)
-    for p in range(n_cells, len(weights)):
+    for p in range(len(unbalanced), len(weights)):
         squared = row_dot(dual, dual, p)
-        if squared > 1 and absorbing:
-            for c in range(width):
-                dual[p, c] /= np.sqrt(squared)
+        kept = 1 / np.sqrt(squared) if squared > 1 else 1.0
         for entry in range(starts[p], starts[p + 1]):
-            for c in range(width):
-                unbalanced[cells[entry], c] -= weights[p] * coefficients[entry] * dual[p, c]
-    if sweeps and len(weights) > n_cells:
-        _shed_overloads(rows, weights, norms, dual, unbalanced, sweeps)
-    load, traffic = np.zeros(n_cells, np.float64), np.zeros(n_cells, np.float64)
-    worst = unproven = 0.0
+            if weights[cells[entry]] == 0:  # it could not take up the difference
+                kept = 1.0
+        for c in range(dual.shape[1]):
+            dual[p, c] *= kept
+        for entry in range(starts[p], starts[p + 1]):
+            cell, coefficient = cells[entry], weights[p] * coefficients[entry]
+            for c in range(dual.shape[1]):
+                unbalanced[cell, c] -= coefficient * dual[p, c]
+
+
+@compiled
+def _complete(
+    rows: Rows, weights: Real, unbalanced: Real, dual: Real, load: Real, traffic: Real
+) -> tuple[float, float]:
+    """Let the diagonal rows take the rest; return the largest dual and what none could take."""
+    starts, cells, coefficients = rows
+    worst = stray = 0.0
     for p in range(len(weights)):
-        if p < n_cells and weights[p] == 0:  # nothing can take this up; it is rounding error
-            unproven += np.sqrt(row_dot(unbalanced, unbalanced, p)) * (norms[p] + typical)
-        elif p < n_cells:
-            for c in range(width):
-                dual[p, c] = unbalanced[p, c] / weights[p]
-        if weights[p] > 0:
+        norm = 0.0
+        if p >= len(load) and weights[p] > 0:
             norm = np.sqrt(row_dot(dual, dual, p))
-            worst = norm if norm > worst else worst
-            if p < n_cells:
-                load[p] = norm
-                continue
             for entry in range(starts[p], starts[p + 1]):
                 cell = cells[entry]
                 if weights[cell] > 0:
                     traffic[cell] += norm * weights[p] * abs(coefficients[entry]) / weights[cell]
-    return penalty, worst, unproven, load, traffic
+        elif weights[p] > 0:
+            for c in range(dual.shape[1]):
+                dual[p, c] = unbalanced[p, c] / weights[p]
+            norm = load[p] = np.sqrt(row_dot(dual, dual, p))
+        elif p < len(load):
+            stray += np.sqrt(row_dot(unbalanced, unbalanced, p))
+        worst = norm if norm > worst else worst
+    return worst, stray
 
 
 @compiled
-def _shed_overloads(rows: Rows, weights: Real, norms: Real, dual: Real, unbalanced: Real, sweeps: int) -> None:
+def _shed_overloads(rows: Rows, weights: Real, norms: Real, dual: Real, unbalanced: Real) -> None:
     """Among cells at zero the duals are free: pass each overload on to neighbours with room."""
     starts, cells, coefficients = rows
     n_cells, width = unbalanced.shape
@@ -100,7 +127,7 @@ def _shed_overloads(rows: Rows, weights: Real, norms: Real, dual: Real, unbalanc
             excess[n] = _excess(unbalanced, weights, n)
     moved = np.zeros((1, width), np.float64)
     before = np.inf
-    for _ in range(sweeps if n_free else 0):
+    for _ in range(_MOST_SWEEPS if n_free else 0):
         total = 0.0
         for n in range(n_cells):
             if excess[n] > 1 - _MARGIN:

@@ -15,6 +15,7 @@ from sparsebeam_cli.solvers.products import row_dot
 PRIMAL, SCALING, POINT, TARGET, STEP, CHANGE = range(6)
 DUAL, RELIEF = 6, 7  # tails only
 PRIMAL_ROOM, DUAL_ROOM, STIFFNESS = 6, 7, 8  # heads only
+N_HEADS, N_TAILS = 9, 8
 
 
 @compiled

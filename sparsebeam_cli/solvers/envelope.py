@@ -11,7 +11,7 @@ from sparsebeam_cli.solvers.compiled import compiled
 from sparsebeam_cli.solvers.statement import Rows
 
 # Fused rows grow 1e14 times stiffer than free ones, and rounding would cost the definiteness.
-_DIAGONAL_LIFT = 1 + 1e-14
+DIAGONAL_LIFT = 1 + 1e-14
 
 
 @compiled
@@ -56,7 +56,7 @@ def factorise(rows: Rows, stiffness: Real, relief: Real, shift: float, offsets: 
             shared = first if first > offsets[j] - above else offsets[j] - above
             total = _dot(values, base + shared, values, above + shared, j - shared)
             values[base + j] = (values[base + j] - total) * values[above + j]
-        diagonal = values[base + i] * _DIAGONAL_LIFT + shift
+        diagonal = values[base + i] * DIAGONAL_LIFT + shift
         pivot = diagonal - _dot(values, offsets[i], values, offsets[i], i - first)
         values[base + i] = 1 / np.sqrt(pivot if pivot > 1e-15 * diagonal else diagonal)
     return values

@@ -4,65 +4,110 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Real
 from sparsebeam_cli.solvers import cones
-from sparsebeam_cli.solvers.newton_systems import RowSystem, SparseSystem
-from sparsebeam_cli.solvers.products import add_adjoint, add_transposed, apply_rows, residual_of
-from sparsebeam_cli.solvers.statement import row_norms
+from sparsebeam_cli.solvers.newton_systems import RowSystem, SparseSystem, solve_refined
+from sparsebeam_cli.solvers.products import (
+    add_adjoint,
+    add_transposed,
+    apply_rows,
+    residual_of,
+    row_norms,
+)
 from sparsebeam_cli.solvers.subproblem import Subproblem
 
-_MOST_STEPS = 50
-T = dict(back=0.01, frac=0.99, power=3, mu=0.01, imb=30)
+_MOST_STEPS = 60
 
 
 def newton(
-    problem: Subproblem, system: SparseSystem | RowSystem, x: Real, dual: Real, tolerance: float
+    problem: Subproblem,
+    system: SparseSystem | RowSystem,
+    x: Real,
+    dual: Real,
+    gap: float,
+    tolerance: float,
+    careful: bool,
 ) -> tuple[Complex, int]:
-    """Improve `x` and `dual` in place; return the residual that balances it, and the steps."""
+    """Improve `x` and `dual` in place from about `gap` to `tolerance`.
+
+    Returns the residual that balances the dual, and the number of steps. `careful` steps cost
+    several times more, and withstand the rounding errors that a very heavy TV term brings.
+    """
     transfer, data, rows, ridge = problem[:4]
     n_rows = len(dual)
-    heads, tails = np.empty((9, n_rows)), np.empty((8, *dual.shape))
-    stiffness, relief = heads[cones.STIFFNESS], tails[cones.RELIEF]
+    heads, tails = np.empty((cones.N_HEADS, n_rows)), np.empty((cones.N_TAILS, *dual.shape))
+    bounds, stiffness, relief = heads[cones.PRIMAL], heads[cones.STIFFNESS], tails[cones.RELIEF]
     split, step, row_force = tails[cones.PRIMAL], tails[cones.STEP], tails[cones.CHANGE]
-    residual = residual_of(transfer, data, x)
 
     # Step back from the cones' surfaces, where a warm start would jam.
+    setback = 0.5 if careful else max(0.003, 0.3 * gap**1.5)
+    residual = residual_of(transfer, data, x)
     apply_rows(rows, x, split)
     norms = row_norms(split)
-    objective = np.vdot(residual, residual).real + norms.sum()
-    heads[cones.PRIMAL] = norms * (1 + T['back']) + T['mu'] * objective / n_rows
-    tails[cones.DUAL] = dual * ((1 - T['back']) / np.maximum(row_norms(dual), 1))[:, None]
+    objective = float(np.vdot(residual, residual).real + norms.sum())
+    bounds[:] = norms * (1 + setback) + 3 * setback * objective / n_rows
+    tails[cones.DUAL] = dual * ((1 - setback) / np.maximum(row_norms(dual), 1))[:, None]
 
     def head_for_target() -> tuple[Real, float]:
         change = gradient.copy()
         add_transposed(rows, row_force, change)
-        system.solve(change)
+        if careful:
+            change = solve_refined(system, stiffness, relief, change)
+        else:
+            system.solve(change)
         apply_rows(rows, change, step)
         return change, cones.direction(heads, tails)
 
-    imbalance, steps = 1.0, 0
+    imbalance, steps = (1e4 if careful else 10 * setback), 0
     while steps < _MOST_STEPS:
         complementarity = cones.linearise(heads, tails)
-        if not complementarity > tolerance * objective and not imbalance > T['imb']*tolerance:
+        if complementarity <= tolerance * objective and imbalance <= tolerance:
             break
-        system.factorise(stiffness, relief)
+        if not (stiffness.sum() < np.inf and system.factorise(stiffness, relief)):
+            break
         gradient = -2 * ridge * x
         add_adjoint(transfer, residual, 2.0, gradient)
         reach = min(1.0, head_for_target()[1])
-        cones.correct((1 - reach) ** T['power'] * complementarity / n_rows, heads, tails)
+        # Going far below the tolerance would only stiffen the system.
+        goal = max((1 - reach) ** 3 * complementarity, 0.1 * tolerance * objective)
+        cones.correct(goal / n_rows, heads, tails)
         change, reach = head_for_target()
-        length = min(1.0, T['frac'] * reach)
-        if not (length > 1e-3 and np.vdot(change, change) < np.inf):  # rounding has taken over
+        length = min(1.0, 0.98 * reach)
+        if not (length > 1e-6 and np.vdot(change, change) < np.inf):  # rounding has taken over
             break
         cones.advance(length, change, x, heads, tails)
         apply_rows(rows, x, split)
         residual = residual_of(transfer, data, x)
-        imbalance *= 1 - length
+        objective = float(np.vdot(residual, residual).real + bounds.sum())
+        objective += ridge and ridge * float(np.vdot(x, x))
+        imbalance *= 1 - min(length, 0.999)
         steps += 1
-        if steps % 3 == 0:
-            objective = np.vdot(residual, residual).real + heads[cones.PRIMAL].sum()
-            objective += ridge * np.vdot(x, x)
 
     dual[:] = tails[cones.DUAL]
-    # A row whose dual has room to spare is zero at the minimum, but is only tiny on the path.
+    if careful:
+        residual = _rebalance(system, x, dual, residual)
+    # A cell whose dual has room to spare is zero at the minimum, but only tiny on the path.
     room = rows.coefficients[: len(x)] * (1 - row_norms(dual[: len(x)]))
-    x[row_norms(x) < 0.01 * room] = 0
+    for share in (1e-2, 1e-4, 1e-6, 1e-8):
+        snapped = x * (row_norms(x) >= share * room)[:, None]
+        if careful:  # under a heavy TV term even a tiny change can cost more than the tolerance
+            apply_rows(rows, snapped, step)
+        if not careful or row_norms(step).sum() <= row_norms(split).sum() + tolerance * objective:
+            x[:] = snapped
+            break
     return residual, steps
+
+
+def _rebalance(system: SparseSystem | RowSystem, x: Real, dual: Real, residual: Complex) -> Complex:
+    """Stiff rows leave rounding errors in the dual, which a milder system removes."""
+    transfer, _, rows, ridge = system.problem[:4]
+    lengths = np.add.reduceat(rows.coefficients[: rows.starts[-1]] ** 2, rows.starts[:-1])
+    stiffness = 1e5 * (1 - row_norms(dual)).clip(min=1e-3) / np.where(lengths > 0, lengths, 1)
+    product, relief = np.zeros((2, *dual.shape))
+    for _ in range(2 if system.factorise(stiffness, relief) else 0):
+        imbalance = -2 * ridge * x
+        add_adjoint(transfer, residual, 2.0, imbalance)
+        add_transposed(rows, -dual, imbalance)
+        change = solve_refined(system, stiffness, relief, imbalance)
+        apply_rows(rows, change, product)
+        dual += stiffness[:, None] * product
+        residual = residual_of(transfer, residual, change)
+    return residual

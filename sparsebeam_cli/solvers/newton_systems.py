@@ -9,16 +9,18 @@ from scipy.linalg import blas, lapack
 from sparsebeam_cli.datatypes import Index, Real
 from sparsebeam_cli.solvers.compiled import compiled
 from sparsebeam_cli.solvers.envelope import (
+    DIAGONAL_LIFT,
     backward,
     envelope_offsets,
     factorise,
     forward,
     forward_many,
 )
-from sparsebeam_cli.solvers.products import add_transposed, apply_rows
+from sparsebeam_cli.solvers.products import add_adjoint, add_transposed, apply_rows, residual_of
 from sparsebeam_cli.solvers.subproblem import Subproblem
 
 _SHIFT = 1e-9  # K has a null space in pure TV. The next step mends what this spoils.
+_MOST_REFINEMENTS = 30
 
 
 class SparseSystem:
@@ -37,13 +39,16 @@ class SparseSystem:
         self.response = response.view(float).reshape(n_cells * width, -1)
         self.identity = np.eye(self.response.shape[1]).T
 
-    def factorise(self, stiffness: Real, relief: Real) -> None:
+    def factorise(self, stiffness: Real, relief: Real) -> bool:
+        """Returns whether rounding has left the system definite."""
         shift = 2 * self.problem.ridge + _SHIFT
         self.factor = factorise(self.problem.rows, stiffness, relief, shift, self.offsets)
         self.whitened = self.response.copy()
         forward_many(self.offsets, self.factor, self.whitened)
         coupling = blas.dsyrk(1.0, self.whitened.T, 1.0, self.identity, 0, 1)
-        self.coupling = lapack.dpotrf(coupling, 1, 0, 1)[0].T
+        lower, failed = lapack.dpotrf(coupling, 1, 0, 1)
+        self.coupling = lower.T
+        return not failed
 
     def solve(self, force: Real) -> None:
         """Replace `force` by the change that it causes."""
@@ -87,10 +92,19 @@ class RowSystem:
         self.curvature += (2 * problem.ridge + _SHIFT) * np.eye(len(problem.cells))
         self.matrix = self._times_rows(np.eye(len(problem.cells)))
 
-    def factorise(self, stiffness: Real, relief: Real) -> None:
+    def factorise(self, stiffness: Real, relief: Real) -> bool:
+        """Returns whether rounding has left the system definite."""
         shared = np.zeros(self.curvature.shape[1:])
         add_transposed(self.problem.rows, stiffness[:, None] * self.matrix, shared)
-        self.inverse = np.linalg.inv(self.curvature + shared)
+        shared.flat[:: len(shared) + 1] *= DIAGONAL_LIFT
+        self.inverse = self.curvature + shared
+        for matrix in self.inverse:
+            lower, failed = lapack.zpotrf(matrix, 1)
+            if failed:
+                return False
+            matrix[:] = lapack.zpotri(lower, 1, 1)[0]
+            matrix += matrix.conj().T
+            matrix.flat[:: len(matrix) + 1] /= 2
         self.relief = relief
         coupling = np.eye(len(relief))
         for inverse, part in zip(self.inverse, self._by_bin(relief), strict=True):
@@ -98,7 +112,12 @@ class RowSystem:
             between = self._times_rows(half.T.copy().view(float)).view(complex)
             between *= part @ part.conj().T
             coupling -= between.real
-        self.coupling = lapack.dpotrf(coupling.T, 1, 0, 1)[0]
+        for lift in (0, 1e-6, 1e-3, 1, 1e3):  # a stiffer system still serves `solve_refined`
+            coupling.flat[:: len(coupling) + 1] += lift
+            self.coupling, failed = lapack.dpotrf(coupling.T, 1, 0)
+            if not failed:
+                break
+        return not failed
 
     def solve(self, force: Real) -> None:
         """Replace `force` by the change that it causes."""
@@ -119,3 +138,32 @@ class RowSystem:
         product = np.empty((len(self.problem.rows.starts) - 1, values.shape[1]))
         apply_rows(self.problem.rows, values, product)
         return product
+
+
+def solve_refined(
+    system: SparseSystem | RowSystem, stiffness: Real, relief: Real, force: Real
+) -> Real:
+    """The change that `force` causes, by conjugate gradients that `system` only preconditions."""
+    transfer, data, rows, ridge = system.problem[:4]
+    change, direction, left = np.zeros_like(force), np.zeros_like(force), force.copy()
+    product, silence = np.empty_like(relief), np.zeros_like(data)
+    first = before = np.inf
+    for iteration in range(_MOST_REFINEMENTS):
+        guess = left.copy()
+        system.solve(guess)
+        size = np.vdot(guess, left)
+        first = size if iteration == 0 else first
+        if not 1e-14 * first < size < 1e6 * first:
+            break
+        direction, before = guess + size / before * direction, size
+        apply_rows(rows, direction, product)
+        product[:] = stiffness[:, None] * product - relief * np.vecdot(relief, product)[:, None]
+        response = 2 * ridge * direction
+        add_transposed(rows, product, response)
+        add_adjoint(transfer, residual_of(transfer, silence, direction), -2.0, response)
+        curvature = np.vdot(direction, response)
+        if not curvature > 0:
+            break
+        change += size / curvature * direction
+        left -= size / curvature * response
+    return change

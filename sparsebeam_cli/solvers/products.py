@@ -78,3 +78,11 @@ def row_dot(left: Real, right: Real, p: int) -> float:
     for c in range(left.shape[1]):
         total += left[p, c] * right[p, c]
     return total
+
+
+@compiled
+def row_norms(rows: Real) -> Real:
+    norms = np.zeros(len(rows), np.float64)
+    for p in range(len(rows)):
+        norms[p] = np.sqrt(row_dot(rows, rows, p))
+    return norms

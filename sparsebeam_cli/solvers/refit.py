@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Real
+from sparsebeam_cli.datatypes import Index, Real
 from sparsebeam_cli.solvers.admm import quadratic_step
-from sparsebeam_cli.solvers.products import add_adjoint, apply_rows, residual_of
-from sparsebeam_cli.solvers.statement import Statement, row_norms
+from sparsebeam_cli.solvers.products import add_adjoint, apply_rows, residual_of, row_norms
+from sparsebeam_cli.solvers.statement import Statement
 from sparsebeam_cli.solvers.subproblem import restrict
 
-T = dict(prior=1.0, floor=1e-4)
+_FUSED = 1e-4  # of the strongest cell: how far a row at zero may move
 
 
 class Refit(NamedTuple):
@@ -31,8 +31,9 @@ def refit(statement: Statement, x: Real, noise_power: float) -> Refit:
     local = x[problem.cells]
     split = np.empty((len(problem.rows.starts) - 1, x.shape[1]))
     apply_rows(problem.rows, local, split)
+    # The cells of a wide source share one value, and so they share one prior.
     spread = max(1.0, np.linalg.norm(statement.data) / strength.max())
-    stiffness = 2 * T['prior'] * noise_power / spread / (row_norms(split) + T['floor'] * strength.max()) ** 2
+    stiffness = 2 * noise_power / spread / (row_norms(split) + _FUSED * strength.max()) ** 2
     gain = quadratic_step(problem, stiffness, 1e-6)[2]
     add_adjoint(gain, residual_of(problem.transfer, problem.data, local), 1.0, local)
     residual = residual_of(problem.transfer, problem.data, local)
@@ -40,3 +41,28 @@ def refit(statement: Statement, x: Real, noise_power: float) -> Refit:
     x[problem.cells] = local
     freedom = np.vdot(gain, problem.transfer).real / len(gain)
     return Refit(x, np.vdot(residual, residual).real, freedom)
+
+
+def sharpened(statement: Statement, x: Real, pieces: list[Index], noise_power: float) -> Real:
+    """TV smears a point source, or erases a weak one, and no reweighting brings it back.
+
+    So a piece that one of its cells explains as well becomes that cell, and a clear peak of the
+    residual becomes a cell too.
+    """
+    transfer, data = statement[:2]
+    x = x.copy()
+    by_bin = x.view(complex).reshape(len(x), len(data), -1).swapaxes(0, 1)
+    residual = residual_of(transfer, data, x)
+    clear = np.log(len(x)) + 2
+    for cells, needed in [*((piece, -0.5) for piece in pieces if len(piece) > 1), (None, clear)]:
+        columns = transfer if cells is None else transfer[..., cells]
+        rest = residual if cells is None else residual + columns @ by_bin[:, cells]
+        pull = (rest.conj().mT @ columns).conj()
+        best = np.vecdot(pull, pull, axis=1).real.sum(axis=0).argmax()
+        left = rest - columns[..., best, None] * pull[:, None, :, best]
+        if np.vdot(residual, residual).real - np.vdot(left, left).real > needed * noise_power:
+            if cells is not None:
+                x[cells] = 0
+            by_bin[:, best if cells is None else cells[best]] += pull[..., best]
+            residual = left
+    return x

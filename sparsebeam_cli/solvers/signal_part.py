@@ -16,7 +16,9 @@ def signal_part(data: Complex, n_independent: float) -> Complex:
     powers, directions = np.linalg.eigh(data.conj().T @ data)
     powers, directions = powers[::-1].clip(min=0), directions[:, ::-1]
     # White noise of power 1 has no eigenvalue much past this (Marchenko and Pastur).
-    edge = (1 + np.sqrt(n_mics / n_independent)) ** 2 * (1 + n_independent**-0.5 / n_mics ** (1 / 6))
+    edge = (1 + np.sqrt(n_mics / n_independent)) ** 2 * (
+        1 + n_independent**-0.5 / n_mics ** (1 / 6)
+    )
     mean_of_rest = powers[::-1].cumsum()[::-1] / (n_mics - np.arange(rank))
     noisy = np.flatnonzero(powers <= edge * mean_of_rest)
     trusted = n_independent >= _FEWEST_SNAPSHOTS and len(noisy) and noisy[0] > 0

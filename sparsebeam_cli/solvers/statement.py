@@ -8,9 +8,9 @@ row is its 2-norm. Solvers hold X as real numbers, (N, C) with C = 2 F R.
 
 from typing import NamedTuple
 
-import numpy as np
-
 from sparsebeam_cli.datatypes import Complex, Index, Real
+
+SMALLEST_SINGULAR_VALUE = 1e-6  # of the largest: below it, least squares treats A as blind
 
 
 class Rows(NamedTuple):
@@ -33,14 +33,11 @@ class Statement(NamedTuple):
 class Solution(NamedTuple):
     x: Real  # (N, C)
     dual: Real  # (P, C): 2 A^H (Y - A X) - 2 ridge X = K^T (weights * dual), rows of norm <= 1
-    gap: float = np.inf  # a proven bound on the objective's relative excess over its minimum
-    iterations: int = 0
+    gap: float  # a proven bound on the objective's relative excess over its minimum
+    iterations: int
+    objective: float
 
     @property
     def values(self) -> Complex:
         """X as complex numbers, (N, F R)."""
         return self.x.view(complex)
-
-
-def row_norms(rows: Real) -> Real:
-    return np.sqrt(np.einsum("pc,pc->p", rows, rows))

@@ -25,7 +25,9 @@ def restrict(statement: Statement, working: Index) -> Subproblem:
     cells = statement.order[working[statement.order]] if statement.order is not None else None
     if cells is None:
         cells = working.nonzero()[0]
-    *arrays, target, share = _restricted_rows(statement.rows, statement.weights, cells, len(working))
+    *arrays, target, share = _restricted_rows(
+        statement.rows, statement.weights, cells, len(working)
+    )
     transfer = statement.transfer
     if statement.order is not None or len(cells) < len(working):
         transfer = transfer.take(cells, axis=2)

@@ -4,21 +4,27 @@ Each round solves on a working set, then judges the result by the whole problem'
 which also names the cells that the next round must take in.
 """
 
+from math import log10
+
 import numpy as np
 
-from sparsebeam_cli.datatypes import Index, Real
+from sparsebeam_cli.datatypes import Index
 from sparsebeam_cli.solvers.admm import admm
-from sparsebeam_cli.solvers.certificate import certify
+from sparsebeam_cli.solvers.certificate import Verdict, certify
 from sparsebeam_cli.solvers.envelope import envelope_offsets
 from sparsebeam_cli.solvers.newton import newton
 from sparsebeam_cli.solvers.newton_systems import RowSystem, SparseSystem
 from sparsebeam_cli.solvers.products import residual_of
-from sparsebeam_cli.solvers.statement import Solution, Statement, row_norms
+from sparsebeam_cli.solvers.statement import SMALLEST_SINGULAR_VALUE, Solution, Statement
 from sparsebeam_cli.solvers.subproblem import Subproblem, gather_dual, restrict, scatter_dual
 
 _MOST_ITERATIONS = 10_000
-_MOST_FINISHES = 8
-T = dict(traffic=0.1, first=200, its=20, near=0.9, near2=0.97, settle=0.05, rent=0.2, log=False, size=0.3, grow=1.3)
+_MOST_STALLS = 3
+_FIRST_CELLS = 200
+_FIRST_ITERATIONS = 14
+_NEAR_GAP = 0.1  # below this, the support is roughly known
+_NEGLIGIBLE_NS = 6e5  # a Newton step this cheap is no dearer than another round of ADMM
+_LONGEST_STEP_NS = 1e9  # which also keeps a step's matrices to some hundred megabytes
 
 
 def solve(statement: Statement, tolerance: float, start: Solution | None = None) -> Solution:
@@ -26,62 +32,89 @@ def solve(statement: Statement, tolerance: float, start: Solution | None = None)
     transfer, data = statement.transfer, statement.data
     n_bins, _, n_cells = transfer.shape
     width = 2 * n_bins * data.shape[2]
+    if not (statement.ridge or statement.weights.any()):
+        return _least_squares(statement)
     if start is None:
         x, dual = np.zeros((n_cells, width)), np.zeros((len(statement.weights), width))
     else:
         x, dual = start.x.copy(), start.dual.copy()
-    residual = residual_of(transfer, data, x) if start else data
-    gap, load, traffic = certify(statement, x, dual, residual, np.vdot(residual, residual).real, 0)
-    free = statement.weights[:n_cells] == 0
-    iterations = finishes = 0
-    spent, stride = 0.0, T['its']
-    working = free
-    while gap > tolerance and iterations < _MOST_ITERATIONS and finishes < _MOST_FINISHES:
-        strength = row_norms(x)
-        kept = (working if finishes else free) | (strength > 0)
-        settled = iterations > 0 and (gap < T['settle'] or iterations > 200)
-        working = _with_most_loaded(kept, load + T['traffic'] * traffic, T['near2'] if settled and not finishes else T['near'])
+    residual = data if start is None else residual_of(transfer, data, x)
+    verdict = certify(statement, x, dual, residual, residual, thorough=False)
+    working = unpenalised = statement.weights[:n_cells] == 0
+    iterations = finishes = stalls = 0
+    best = Solution(x, dual, verdict.gap, 0, verdict.objective)
+    spent_ns, stride = 0.0, float(_FIRST_ITERATIONS)
+    while verdict.gap > tolerance and iterations < _MOST_ITERATIONS and stalls < _MOST_STALLS:
+        near = iterations > 0 and verdict.gap < _NEAR_GAP
+        contained = near or iterations > 200
+        contained = contained or (iterations > 0 and verdict.load[~working].max(initial=0) < 1.1)
+        # Once Newton steps have begun the set only grows, so that the rounds must end.
+        shrinks = not finishes and (near or (n_cells > _FIRST_CELLS and not contained))
+        kept = (unpenalised if shrinks else working) | (verdict.strength > 0)
+        working = _with_most_loaded(kept, verdict, 0.99 if near and not finishes else 0.8)
         problem = restrict(statement, working)
-        local_x = x[problem.cells]
+        local_x = x.take(problem.cells, axis=0)
         local_dual = np.zeros((len(problem.rows.starts) - 1, width))
         gather_dual(problem.target, problem.share, dual, local_dual)
 
-        iteration_cost, step_cost, system = _costs(problem)
-        if finishes or (settled and spent >= T['rent'] * 8 * step_cost):
-            balanced, steps = newton(problem, system(problem), local_x, local_dual, tolerance / 2)
-            finishes += 1
+        iteration_ns, step_ns, system = _costs(problem)
+        # ADMM goes on until it has cost a fair share of the Newton steps that would end it all.
+        digits = log10(verdict.gap / tolerance)
+        worthwhile = step_ns < _NEGLIGIBLE_NS or spent_ns * digits > 0.7 * step_ns * (3 + digits)
+        if step_ns < _LONGEST_STEP_NS and (finishes or (contained and worthwhile)):
+            aim = 0.9 * tolerance / 3**stalls
+            balanced, steps = newton(
+                problem, system(problem), local_x, local_dual, verdict.gap, aim, stalls > 0
+            )
+            finishes, steps = finishes + 1, max(steps, 1)
         else:
-            size = strength.max() or T['size'] * np.linalg.norm(data)
+            size = verdict.strength.max() or 0.15 * np.vdot(data, data).real ** 0.5
             steps = int(stride)
             balanced = admm(problem, local_x, local_dual, size, steps)
-            spent += (steps + 10) * iteration_cost
-            stride = min(stride * T['grow'], 100) if settled else stride
+            spent_ns += (steps + 10) * iteration_ns
+            stride = min(stride * 1.3, 100) if contained else stride
         iterations += steps
 
+        if finishes and best.x is x:
+            x, dual = x.copy(), dual.copy()
         x[problem.cells] = local_x
         scatter_dual(problem.target, problem.share, local_dual, dual)
         residual = residual_of(problem.transfer, data, local_x)
-        gap, load, traffic = certify(statement, x, dual, balanced, np.vdot(residual, residual).real, 200)
-        if T['log']: print('N' if finishes else 'A', len(local_x), len(local_dual), steps, '%.1e'%gap, x.any(1).sum(), 'out %.3f'%load[~working].max(initial=0), system.__name__)
-    return Solution(x, dual, gap, iterations)
+        verdict = certify(statement, x, dual, residual, balanced)
+        # A finish that asks for no further cell, and yet falls short, has met rounding errors.
+        stalls += (
+            finishes > 0 and verdict.gap > tolerance and not (verdict.load[~working] > 1).any()
+        )
+        if best.x is x or verdict.gap < best.gap:
+            best = Solution(x, dual, verdict.gap, 0, verdict.objective)
+    return best._replace(iterations=iterations)
 
 
-def _with_most_loaded(kept: Index, load: Real, least_load: float) -> Index:
+def _least_squares(statement: Statement) -> Solution:
+    """Without a penalty there are many minima; this is the one of least norm."""
+    values = np.linalg.pinv(statement.transfer, rcond=SMALLEST_SINGULAR_VALUE) @ statement.data
+    x = np.ascontiguousarray(values.swapaxes(0, 1)).reshape(values.shape[1], -1).view(float)
+    misfit = np.linalg.norm(statement.data - statement.transfer @ values) ** 2
+    return Solution(x, np.zeros((len(statement.weights), x.shape[1])), 0.0, 0, misfit)
+
+
+def _with_most_loaded(kept: Index, verdict: Verdict, least_load: float) -> Index:
     """Neighbouring columns are alike and overload together, so take in only so many at a time."""
-    wanted = (load > least_load) & ~kept
-    room = max(T['first'], np.count_nonzero(kept))
+    need = verdict.load + 0.1 * verdict.traffic
+    wanted = (need > least_load) & ~kept
+    room = max(_FIRST_CELLS, np.count_nonzero(kept))
     if np.count_nonzero(wanted) > room:
-        wanted &= load >= np.partition(load[wanted], -room)[-room]
+        wanted &= need >= np.partition(need[wanted], -room)[-room]
     return kept | wanted
 
 
 def _costs(problem: Subproblem) -> tuple[float, float, type[SparseSystem | RowSystem]]:
-    """Of an ADMM iteration and a Newton step, in operations at the speed of BLAS; and its system."""
-    n_bins, n_mics, rank = problem.data.shape
-    n_cells, n_rows, width = len(problem.cells), len(problem.rows.starts) - 1, 2 * n_bins * rank
-    band = envelope_offsets(problem.rows, n_cells, 1)[-1] / n_cells
-    iteration = (width + 4) * (n_cells * (8 * n_mics + 16 * band) + 150 * n_rows)
-    sparse = width**3 * (n_cells * (4 * band**2 + 8 * band * n_mics + n_mics**2) + n_mics**3 / 2)
-    by_rows = 2e6 + n_rows**3 / 2 + n_bins * (12 * n_cells**3 + n_rows**2 * (8 * rank + 500))
-    step = min(sparse, by_rows) + 3 * iteration
-    return iteration, step, SparseSystem if sparse < by_rows else RowSystem
+    """Rough nanoseconds of an ADMM iteration and of a Newton step by the cheaper system."""
+    n_bins, mics, rank = problem.data.shape
+    cells, rows, width = len(problem.cells), len(problem.rows.starts) - 1, 2 * n_bins * rank
+    band = int(envelope_offsets(problem.rows, cells, 1)[-1]) / max(cells, 1)
+    iteration = (width + 4) * (cells * (mics / 5 + band / 3) + 4 * rows)
+    sparse = width**3 * (cells * (band**2 / 12 + band * mics / 4 + mics**2 / 40) + mics**3 / 70)
+    sparse += 18 * rows * width**2
+    by_rows = 1e5 + rows**3 / 100 + n_bins * (cells**3 / 3 + rows**2 * (12 + rank / 3))
+    return iteration, min(sparse, by_rows), SparseSystem if sparse < by_rows else RowSystem
