@@ -5,23 +5,23 @@ from collections.abc import Sequence
 import numpy as np
 
 from sparsebeam_cli.analysis.clusters import peaks
-from sparsebeam_cli.analysis.detection import count_above_noise, loudest_bins
+from sparsebeam_cli.analysis.detection import count_above_noise, loudest_bins, telling_bins
 from sparsebeam_cli.analysis.offgrid import paths_from, points_of, summits
 from sparsebeam_cli.analysis.rows import point_row
-from sparsebeam_cli.datatypes import Estimate, FilterField, Index, Real, Source
+from sparsebeam_cli.datatypes import Estimate, FilterField, Index, Real, Source, Spectra
 from sparsebeam_cli.physics.propagation import Paths, phasors
 from sparsebeam_cli.problem import Problem
 
 _RANGE = 10 ** (-25 / 10)
 _MOST_PEAKS = 32
-_COMPARED_BINS = 24
+_COMPARED_BINS, _LEADING_PEAKS = 24, 4
 _OWN_SHARE = 0.4  # of a peak's height that must be left when the higher peaks are taken away
 
 
 def beam_sources(
-    problem: Problem, estimates: Sequence[Estimate], weights: Real, power: Real, pseudo: bool
+    problem: Problem, estimates: Sequence[Estimate], weights: Real, maps: Real, pseudo: bool
 ) -> list[Source]:
-    grid = problem.grid
+    grid, power = problem.grid, weights @ maps
     cells = peaks(grid, power, 0 if pseudo else _RANGE * power.max(), _MOST_PEAKS)
     if not len(cells):  # a flat map all round
         return []
@@ -30,8 +30,19 @@ def beam_sources(
     loudness = weights * problem.spectra.channel_power.sum(axis=1)
     kept = [0]
     if len(cells) > 1:
-        heights = np.zeros(len(cells)) if pseudo else power[cells] / power[cells[0]]
-        kept = _without_side_lobes(problem, loudness, paths, heights, pseudo)
+        heights = weights[:, None] * maps[:, cells]
+        if not pseudo:  # the bins in which each of the first peaks is at its loudest come first
+            leading = heights[:, :_LEADING_PEAKS]
+            loudness = (leading / leading.max(axis=0)).max(axis=1) * (loudness > 0)
+        bins = loudest_bins(loudness, telling_bins(problem, _COMPARED_BINS))
+        spectra = problem.spectra.select(bins)
+        whole = spectra.channel_power.sum(axis=1)
+        if pseudo:  # every bin has the same say, and a peak is taken to be as high as a side lobe
+            ratios = np.full(len(cells), 1 / len(paths.gain))
+            kept = _without_side_lobes(spectra, 1 / whole, paths, ratios)
+        elif len(bins):
+            ratios = heights[bins].sum(axis=0) / heights[bins, 0].sum().clip(min=1e-300)
+            kept = _without_side_lobes(spectra, weights[bins] / whole.max(), paths, ratios)
     paths = Paths(paths.delay_s[:, kept], paths.gain[:, kept])
     kept = kept[: count_above_noise(problem, loudness, paths, _COMPARED_BINS if kept[1:] else 6)]
     if not kept:
@@ -42,25 +53,22 @@ def beam_sources(
     ]
 
 
-def _without_side_lobes(
-    problem: Problem, loudness: Real, paths: Paths, heights: Real, pseudo: bool
-) -> list[int]:
-    """The peaks towards which power is left once the higher ones are projected out of the data."""
-    bins = loudest_bins(loudness, _COMPARED_BINS)
-    spectra = problem.spectra.select(bins)
+def _without_side_lobes(spectra: Spectra, scale: Real, paths: Paths, heights: Real) -> list[int]:
+    """The peaks towards which power is left once the higher ones are projected out of the data.
+
+    `scale` weights the bins, and `heights` are relative to the first peak's.
+    """
     channels = len(paths.gain)
-    # A pseudo-spectrum gives every bin the same say.
-    scale = (1 if pseudo else loudness[bins] / loudness.max()) / spectra.channel_power.sum(axis=1)
     csm = spectra.csm * scale[:, None, None]
-    norms = np.vecdot(paths.gain, paths.gain, axis=0)
+    norms = np.vecdot(paths.gain.mT, paths.gain.mT)
     beams = phasors(spectra.frequency_hz, paths) / np.sqrt(norms)
     left = np.einsum("fmm->f", csm).real
     waiting = np.arange(len(heights))
     kept: list[int] = []
     first_level = 0.0
-    while len(kept) < channels - 1:
-        lengths = np.vecdot(beams, beams, axis=1).real + 1e-9
-        along = np.vecdot(beams, csm @ beams, axis=1).real / lengths
+    while len(kept) < channels // 2:  # what is left must be enough to judge them by
+        lengths = np.vecdot(beams.mT, beams.mT).real + 1e-9
+        along = np.vecdot(beams.mT, (csm @ beams).mT).real / lengths
         floor = (left[:, None] - along) / (channels - len(kept) - 1)
         levels = ((along - floor) / lengths.clip(min=0.2)).sum(axis=0) / norms[waiting]
         if kept:
@@ -87,6 +95,6 @@ def _levels(problem: Problem, estimates: Sequence[Estimate], weights: Real, cell
         field = estimate.field
         if isinstance(field, FilterField) and field.mixer is not None:
             transfer = problem.model.transfer(frequency_hz, cells)
-            response = abs(field.gains[cells] * np.vecdot(transfer, field.mixer @ transfer, axis=0))
+            response = abs(field.gains[cells] * np.vecdot(transfer.mT, (field.mixer @ transfer).mT))
             np.divide(row, response**2, out=row, where=response > 0)
     return weights @ heights

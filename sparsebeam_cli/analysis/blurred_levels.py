@@ -7,6 +7,7 @@ import numpy as np
 from sparsebeam_cli.analysis.offgrid import paths_from, points_of, summits
 from sparsebeam_cli.datatypes import FilterField, Index, Real
 from sparsebeam_cli.estimators.steering import beam_power, without_diagonal
+from sparsebeam_cli.physics.regions import Mask
 from sparsebeam_cli.problem import Problem
 
 _MOST_PEAKS = 10
@@ -25,7 +26,8 @@ def deblurred_power(problem: Problem, fields: Sequence[FilterField], members: Re
     bins = np.arange(len(power))
     cells = np.empty((len(power), 0), int)
     spreads = np.empty((len(power), 0, power.shape[1]))
-    levels, left = np.empty(cells.shape), power
+    levels: Real = np.empty(cells.shape)
+    left = power
     faintest = _FAINTEST_PEAK * (power * beams.fairness).max(axis=1)
     in_use = np.empty(cells.shape, bool)
     for _ in range(min(_MOST_PEAKS, len(problem.model.mics_m) - 1)):
@@ -48,7 +50,7 @@ def deblurred_power(problem: Problem, fields: Sequence[FilterField], members: Re
     return credited.clip(min=0)
 
 
-def _levels_at(power: Real, spreads: Real, cells: Index, in_use: Index) -> Real:
+def _levels_at(power: Real, spreads: Real, cells: Index, in_use: Mask) -> Real:
     """The sources at `cells`, (F, K), whose beams add up to the map's values there."""
     identity = np.eye(cells.shape[1])
     heights = np.take_along_axis(power, cells, axis=1)
@@ -76,7 +78,7 @@ class _Beams:
         if not self._plain:
             mixers = np.array([np.eye(channels) if f.mixer is None else f.mixer for f in fields])
             self._filters = mixers.conj().mT @ transfer
-            response = abs(np.vecdot(self._filters, transfer, axis=1))
+            response = abs(np.vecdot(self._filters.mT, transfer.mT))
         # The map times this peaks at a lone source, not on its side that is far from the array.
         scale = self._squared_gains * response
         self.fairness = 1 / np.where(scale > 0, scale, np.inf)
@@ -88,7 +90,7 @@ class _Beams:
             csm = without_diagonal(csm)
         if self._plain:
             return beam_power(csm, self._filters) * self._squared_gains
-        return np.vecdot(self._filters, csm @ self._filters, axis=1).real * self._squared_gains
+        return np.vecdot(self._filters.mT, (csm @ self._filters).mT).real * self._squared_gains
 
     def spread(self, maps: Real, cells: Index) -> Real:
         """(F, N): the map of a unit source at each bin's peak, which is near one of `cells`."""

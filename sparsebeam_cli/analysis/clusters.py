@@ -5,6 +5,7 @@ from itertools import pairwise, product
 import numpy as np
 
 from sparsebeam_cli.datatypes import Grid, Index, Real
+from sparsebeam_cli.physics.regions import Mask
 
 
 def peaks(grid: Grid, power: Real, least: float, most: int) -> Index:
@@ -35,7 +36,7 @@ def hills(grid: Grid, power: Real, least: float, shallow: float = 0.3) -> list[I
     lower = np.maximum(first, second)
     joined = lower < grid.size
     higher, lower = np.minimum(first, second)[joined], lower[joined]
-    top = np.arange(len(cells))
+    top: Index = np.arange(len(cells))
     np.minimum.at(top, lower, higher)
     top = _roots(top)
     passes = np.flatnonzero(top[higher] != top[lower])
@@ -48,7 +49,7 @@ def hills(grid: Grid, power: Real, least: float, shallow: float = 0.3) -> list[I
             if height[saddle] >= shallow * height[other]:
                 parent[other] = one
         top = _roots(parent)[top]
-    return split_by(top, cells)
+    return _split_by(top, cells)
 
 
 def _touching(grid: Grid, cells: Index) -> Index:
@@ -58,22 +59,23 @@ def _touching(grid: Grid, cells: Index) -> Index:
     # Of each two opposite steps one is enough.
     steps = np.array(list(product((-1, 0, 1), repeat=len(grid.axes)))[: 3 ** len(grid.axes) // 2])
     indices = np.array(np.unravel_index(cells, grid.shape))[..., None] + steps.T[:, None]
-    modes = ["wrap" if grid.wraps else "clip", *["clip"] * (len(grid.axes) - 1)]
-    beside = np.ravel_multi_index(tuple(indices), grid.shape, mode=tuple(modes))  # type: ignore[call-overload]
+    if grid.wraps:
+        indices[0] %= grid.shape[0]
+    beside = np.ravel_multi_index(tuple(indices), grid.shape, mode="clip")
     return np.stack([np.repeat(cells, len(steps)), beside.ravel()])
 
 
-def components(linked: Real) -> list[Index]:
-    """The connected parts of a small graph, given as a symmetric (K, K) matrix."""
+def components(linked: Mask) -> list[Index]:
+    """The connected parts of a small graph, given as a (K, K) matrix of links either way."""
     nodes = np.arange(len(linked))
     parent = nodes.copy()
     for pair in np.argwhere(linked).tolist():
         one, other = sorted(_root(parent, node) for node in pair)
         parent[other] = one
-    return split_by(_roots(parent), nodes)
+    return _split_by(_roots(parent), nodes)
 
 
-def split_by(labels: Index, members: Index) -> list[Index]:
+def _split_by(labels: Index, members: Index) -> list[Index]:
     order = np.argsort(labels, kind="stable")
     labels, members = labels[order], members[order]
     cuts = [0, *(np.flatnonzero(labels[1:] != labels[:-1]) + 1).tolist(), len(labels)]

@@ -5,6 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Index, Real
+from sparsebeam_cli.physics.noise import diffuse_coherence
 from sparsebeam_cli.physics.propagation import Paths, phasors
 from sparsebeam_cli.problem import Problem
 
@@ -27,18 +28,24 @@ def loudest_bins(loudness: Real, count: int) -> Index:
     return np.sort(bins[loudness[bins] > 0])
 
 
+def telling_bins(problem: Problem, most: int) -> int:
+    """How many bins to look at first: `most` for 8 microphones, and fewer the more there are."""
+    return max(1 + most // 8, min(most, 8 * most // len(problem.model.mics_m)))
+
+
 def count_above_noise(problem: Problem, loudness: Real, paths: Paths, least_bins: int = 6) -> int:
     """How many of these sources, from the first on, explain more than chance does on noise.
 
     The noise may be white, different in each channel, or diffuse. Most maps are decided by their
     few loudest bins; the others are consulted before the answer is none.
     """
-    for most in (least_bins, _MOST_BINS):
+    for most in (telling_bins(problem, least_bins), _MOST_BINS):
         bins = loudest_bins(loudness, most)
         looks = max(1.0, len(bins) * problem.spectra.bin_worth)
         gains = _likelihood_gains(problem, bins, paths) * looks
         # In one bin a gain is half a chi-square of one degree, or zero half of the time.
-        uneven = _UNEVEN_FIELD * (looks - 1)
+        # A few neighbouring bins may well share one echo.
+        uneven = _UNEVEN_FIELD * (looks - 1) * (2 if most < min(len(loudness), _MOST_BINS) else 1)
         chance = chance_level(0.25 * looks, 0.32 * looks, problem) + uneven
         # In few snapshots, many sources may be significant together though none is alone.
         further = _FURTHER_SOURCE + 0.25 * looks + uneven
@@ -50,50 +57,64 @@ def count_above_noise(problem: Problem, loudness: Real, paths: Paths, least_bins
 
 
 def _likelihood_gains(problem: Problem, bins: Index, paths: Paths) -> Real:
-    """What each further source adds in a mean bin, under the kind of noise that leaves it least."""
+    """What each further source adds in a mean bin, with the best kind of noise before and after."""
     spectra = problem.spectra.select(bins)
-    channels = len(problem.model.mics_m)
+    channels, snapshots = len(problem.model.mics_m), spectra.n_independent
     csm = spectra.csm / spectra.channel_power.sum(axis=1)[:, None, None]
     # A few snapshots do not show each channel's own level, but the sources' interference.
-    own_levels = np.diagonal(csm, axis1=1, axis2=2).real + 2 / (channels * spectra.n_independent)
-    whiteners = np.stack(
-        [np.eye(channels) / np.sqrt(own_levels)[..., None], diffuse_whitener(problem, bins, csm)]
-    )
+    own_levels = np.diagonal(csm, axis1=1, axis2=2).real + 2 / (channels * snapshots)
+    modes, mode_levels = _diffuse_noise(problem, bins, csm)
+    levels = np.array([own_levels, mode_levels])
+    whiteners = np.array([np.broadcast_to(np.eye(channels), modes.shape), modes])
+    whiteners /= np.sqrt(levels)[..., None]
     whitened = whiteners @ csm @ whiteners.mT
-    whitened /= np.einsum("nfmm->nf", whitened).real[..., None, None]
+    whole = np.einsum("nfmm->nf", whitened).real
+    whitened /= whole[..., None, None]
     transfer = phasors(spectra.frequency_hz, paths)[..., : channels - 1]
-    basis = np.linalg.qr(whiteners @ transfer).Q
-    images = whitened @ basis
+    gains, unevenness = _nested_gains(whitened, np.linalg.qr(whiteners @ transfer).Q)
+    empty = (np.log(levels).sum(axis=2) + channels * np.log(whole)).mean(axis=1)
+    empty[0] += channels / (2 * snapshots + 4)  # what fitting each channel's level gains by chance
+    costs = empty[:, None] - np.cumsum(gains, axis=1)
+    best = costs.min(axis=0)
+    # A dying echo, or a misfit, is as uneven as the noise of fewer snapshots, and counts as that.
+    uneven = np.where(costs[0] < costs[1], *unevenness)
+    room = channels - np.arange(1, len(best) + 1)
+    worth = (room - uneven + 1e-9) / np.maximum(room * uneven - 1, 1e-12)
+    return worth.clip(1, snapshots) * (np.append(empty.min(), best[:-1]) - best)
+
+
+def _nested_gains(csm: Complex, basis: Complex) -> tuple[Real, Real]:
+    """For CSMs (..., F, M, M) of unit trace in white noise, and the first 1, 2, ... K columns of
+    an orthonormal basis: the log-likelihood that the last column adds to one snapshot, and the
+    squared norm of the rest over its squared trace. Both are (..., K), means over F.
+    """
+    images = csm @ basis
     inner = basis.conj().mT @ images
-    along = np.diagonal(inner, axis1=2, axis2=3).real
-    rest = (1 - np.cumsum(along, axis=2)).clip(min=1e-12)
-    room = channels - np.arange(1, along.shape[2] + 1)
+    along = np.diagonal(inner, axis1=-2, axis2=-1).real
+    rest = (1 - np.cumsum(along, axis=-1)).clip(min=1e-12)
+    room = csm.shape[-1] - np.arange(1, along.shape[-1] + 1)
     contrast = (along * room / rest).clip(min=1)
     gains = (room + 1) * np.log((room + contrast) / (room + 1)) - np.log(contrast)
-    # A dying echo, or a misfit, is as uneven as the noise of fewer snapshots, and counts as that.
-    squares = np.vecdot(whitened, whitened).real.sum(axis=2, keepdims=True)
-    squares = squares - 2 * np.cumsum(np.vecdot(images, images, axis=2).real, axis=2)
-    squares += np.diagonal((abs(inner) ** 2).cumsum(axis=2).cumsum(axis=3), axis1=2, axis2=3)
-    uneven = (squares / rest**2).clip(0, 1).mean(axis=1)
-    snapshots = (room - uneven + 1e-9) / np.maximum(room * uneven - 1, 1e-12)
-    return (snapshots.clip(1, spectra.n_independent) * gains.mean(axis=1)).min(axis=0)
+    squares = np.vecdot(csm, csm).real.sum(axis=-1, keepdims=True)
+    squares = squares - 2 * np.cumsum(np.vecdot(images.mT, images.mT).real, axis=-1)
+    squares += np.diagonal((abs(inner) ** 2).cumsum(axis=-2).cumsum(axis=-1), axis1=-2, axis2=-1)
+    return gains.mean(axis=-2), (squares / rest**2).clip(0, 1).mean(axis=-2)
 
 
-def diffuse_whitener(problem: Problem, bins: Index, csm: Complex) -> Real:
-    """(F, M, M), for the mix of white and diffuse noise that comes nearest to each CSM."""
+def _diffuse_noise(problem: Problem, bins: Index, csm: Complex) -> tuple[Real, Real]:
+    """The modes (rows) and their levels, of the mix of white and diffuse noise nearest each CSM."""
     mics = problem.model.mics_m.astype(float).tobytes()
     waves_per_m = problem.spectra.frequency_hz[bins] / problem.model.medium.sound_speed_m_s
     values, modes = map(np.array, zip(*(_diffuse_modes(mics, w) for w in waves_per_m), strict=True))
     measured = np.vecdot(modes, modes @ csm.real).clip(min=1e-12)
     variances = 1 + _DIFFUSE_TO_WHITE * values[:, None]
     cost = np.log(variances).mean(axis=2) + np.log((measured[:, None] / variances).mean(axis=2))
-    return modes / np.sqrt(variances[np.arange(len(bins)), cost.argmin(axis=1)])[..., None]
+    return modes, variances[np.arange(len(bins)), cost.argmin(axis=1)]
 
 
 @lru_cache(maxsize=_MOST_BINS)
 def _diffuse_modes(mics: bytes, waves_per_m: float) -> tuple[Real, Real]:
     """Eigenvalues and eigenvectors (rows) of sinc(k d), which every frame asks for again."""
     mics_m = np.frombuffer(mics).reshape(-1, 3)
-    distance_m = np.linalg.norm(mics_m[:, None] - mics_m, axis=2)
-    values, vectors = np.linalg.eigh(np.sinc(2 * waves_per_m * distance_m))
+    values, vectors = np.linalg.eigh(diffuse_coherence(mics_m, np.array([waves_per_m]), 1.0)[0])
     return values.clip(min=0), vectors.T

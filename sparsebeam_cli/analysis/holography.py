@@ -1,5 +1,6 @@
 """The sound field and the sound power of the reconstructed sources."""
 
+import math
 from collections.abc import Sequence
 from typing import Annotated, Self
 
@@ -39,7 +40,7 @@ class Holography(Section):
         if self.x_m is None or self.y_m is None or self.z_m is None:
             return None
         axes = (self.x_m, self.y_m, self.z_m)
-        count = np.prod([float(axis.count) for axis in axes if isinstance(axis, Range)])
+        count = math.prod(axis.count for axis in axes if isinstance(axis, Range))
         refuse_above(MAX_GRID_POINTS, count, "field points", "use larger steps in holography")
         return grids.positions(*map(axis_values, axes))
 
@@ -56,7 +57,7 @@ def holography_axes(settings: Holography, grid: Grid) -> dict[str, tuple[Real, s
             "Holography needs sources at a known distance, and plane waves have none; "
             "use grid.kind: positions or points."
         )
-    axes = {}
+    axes: dict[str, tuple[Real, str]] = {}
     if field_grid := settings.field_grid:
         axes |= {f"field_{name}": (values, "m") for name, values in field_grid.axes.items()}
     if settings.directivity:

@@ -62,7 +62,10 @@ class Charts:
     def errors(self, covariance: Real) -> Real:
         """(K, C) standard errors of the coordinates, from the offsets' (K D, K D) covariance."""
         blocks = covariance.reshape(*self.lower.shape, *self.lower.shape)
-        return np.sqrt(abs(np.einsum("kac,kakb,kbc->kc", self.steps, blocks, self.steps)))
+        errors = np.sqrt(abs(np.einsum("kac,kakb,kbc->kc", self.steps, blocks, self.steps)))
+        # In a flat array's plane, or along a line array, the slope vanishes; the grid still ends.
+        spans = ((self.upper - self.lower)[:, None] @ abs(self.steps))[:, 0]
+        return np.minimum(errors, spans / 2)
 
     def places(self, offsets: Real) -> Real:
         """(K, C) coordinates."""
@@ -93,7 +96,7 @@ def places_of(grid: Grid, cells: Index) -> Real:
 
 
 def summits(grid: Grid, maps: Real, cells: Index) -> Real:
-    """(K, C): the top of a bell through a peak of each of K maps and its neighbours on each axis."""
+    """(K, C): the top of a bell through a peak of each of K maps and its neighbours."""
     places = places_of(grid, cells)
     rows, stride = np.arange(len(cells)), grid.size
     heights = maps[rows, cells].clip(min=1e-300)

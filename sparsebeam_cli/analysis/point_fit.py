@@ -114,7 +114,7 @@ class PointFit:
         likeness = (abs(units.conj().mT @ units) ** 2).mean(axis=0)
         # Twins can mimic a dipole along any axis, which gives chance twice the room.
         significance = self.fit.significance / (likeness > _TWINS).sum(axis=0).clip(max=2)
-        count = min(np.count_nonzero(significance < self._chance), len(significance) - 1)
+        count = min(int(np.count_nonzero(significance < self._chance)), len(significance) - 1)
         order = np.argsort(significance)[:count]
         if count < 2:
             return order

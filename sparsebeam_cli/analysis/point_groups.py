@@ -16,6 +16,7 @@ from sparsebeam_cli.analysis.point_fit import FEW, PointFit
 from sparsebeam_cli.analysis.rows import extended_row, point_row
 from sparsebeam_cli.datatypes import Index, Real, Source
 from sparsebeam_cli.physics.propagation import phasors
+from sparsebeam_cli.physics.regions import Mask
 
 # Distances are in radians of `signatures`.
 _UNRESOLVED = 2.3
@@ -40,7 +41,7 @@ def fitted_rows(points: PointFit, weights: Real) -> list[Source]:
     # Crowded points trade power with each other; a beam towards them reads steadily.
     transfer = points.fit.transfer
     beams = transfer.conj().mT @ points.fit.subspace.columns
-    blurred = (np.vecdot(beams, beams).real / np.vecdot(transfer, transfer, axis=1).real ** 2).sum(
+    blurred = (np.vecdot(beams, beams).real / np.vecdot(transfer.mT, transfer.mT).real ** 2).sum(
         axis=0
     )
     rows = []
@@ -49,7 +50,7 @@ def fitted_rows(points: PointFit, weights: Real) -> list[Source]:
         if power > 0 and len(group) == 1:
             rows.append(point_row(grid, places[first], power, errors[first], power_errors[first]))
         elif power > 0:
-            # Each point's part in the whole, in which opposite amplitudes cancel as their sound does.
+            # Each point's part in the whole: opposite amplitudes cancel as their sound does.
             parts = source_csm[group][:, group].real.sum(axis=1)
             loud = parts * (blurred[group] / blurred[group].max()) ** 2
             loud = loud if loud.sum() > abs(loud).sum() / 3 else powers[group]
@@ -57,7 +58,7 @@ def fitted_rows(points: PointFit, weights: Real) -> list[Source]:
     return rows
 
 
-def _groups(points: PointFit, powers: Real, blurred: Real, vague: Index) -> list[Index]:
+def _groups(points: PointFit, powers: Real, blurred: Real, vague: Mask) -> list[Index]:
     if len(powers) == 1:
         return [np.array([0])]
     signature = signatures(points.paths, points.centre_hz)
@@ -87,7 +88,7 @@ def _groups(points: PointFit, powers: Real, blurred: Real, vague: Index) -> list
 
 
 def _bodies(
-    signature: Real, powers: Real, blurred: Real, near: Index, even: Index, room: int
+    signature: Real, powers: Real, blurred: Real, near: Mask, even: Mask, room: int
 ) -> list[Index]:
     """The loud parts of extended sources, found from the loudest point down."""
     free, bodies = np.ones(len(powers), bool), []
@@ -135,7 +136,7 @@ def _is_regular(signature: Real, powers: Real, room: int) -> bool:
     return bool(skewness < _LOPSIDED and shares @ standard[:, 0] ** 4 > _HOLLOW)
 
 
-def _bridged(points: PointFit, first: Index, second: Index) -> Index:
+def _bridged(points: PointFit, first: Index, second: Index) -> Mask:
     """For each pair: may the space between them radiate as they do, for all the data shows?"""
     fit, data, model = points.fit, points.data, points.problem.model
     ends = points_of(points.problem.grid, points.places)
@@ -149,9 +150,9 @@ def _bridged(points: PointFit, first: Index, second: Index) -> Index:
     # An incoherent source in the middle would leave power outside the span of the points.
     between = data.transfer(paths_from(model, middles))
     between -= fit.transfer @ (fit.unmixer @ between)
-    lengths = np.vecdot(between, between, axis=1).real.clip(min=1e-300)
+    lengths = np.vecdot(between.mT, between.mT).real.clip(min=1e-300)
     noise = fit.subspace.noise_power[:, None]
-    found = (np.vecdot(between, data.csm @ between, axis=1).real / lengths / noise - 1).mean(axis=0)
+    found = (np.vecdot(between.mT, (data.csm @ between).mT).real / lengths / noise - 1).mean(axis=0)
     powers = np.vecdot(fit.amplitudes, fit.amplitudes).real
     expected = (np.minimum(powers[:, first], powers[:, second]) / 2 * lengths / noise).mean(axis=0)
     doubt = 3 / np.sqrt(data.spectra.n_independent * len(noise))

@@ -18,11 +18,12 @@ def find_sources(
     problem: Problem, estimates: Sequence[Estimate], weights: Real, kind: MapKind
 ) -> list[Source]:
     """The sources of the map sum(weights[f] * estimates[f].power), strongest first."""
-    power = weights @ np.array([estimate.power for estimate in estimates])
+    maps = np.array([estimate.power for estimate in estimates])
+    power = weights @ maps
     if not (power.max() > 0 and (weights @ problem.spectra.channel_power).max() > 0):
         return []
     if kind == "sparse":
         sources = sparse_sources(problem, estimates, weights, power)
     else:
-        sources = beam_sources(problem, estimates, weights, power, pseudo=kind == "pseudo")
+        sources = beam_sources(problem, estimates, weights, maps, pseudo=kind == "pseudo")
     return sorted(sources, key=lambda source: -source.power)

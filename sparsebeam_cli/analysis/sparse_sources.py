@@ -14,6 +14,7 @@ from sparsebeam_cli.analysis.room_fit import room_rows, suits_room_fit
 from sparsebeam_cli.analysis.rows import extended_row, moments, point_row
 from sparsebeam_cli.analysis.whitened import Whitened
 from sparsebeam_cli.datatypes import Complex, Estimate, Index, Real, Source
+from sparsebeam_cli.physics.regions import Mask
 from sparsebeam_cli.problem import Problem
 
 _RANGE = 10 ** (-27 / 10)  # microphones and their positions are seldom known well enough for more
@@ -53,7 +54,7 @@ def sparse_sources(
     return _within(rows, _RANGE) if rows and count_above_noise(problem, loudness, paths) else []
 
 
-def _is_blocky(masses: Real, is_block: Index) -> bool:
+def _is_blocky(masses: Real, is_block: Mask) -> bool:
     """Whether the map draws its extended sources as blocks, rather than as beads."""
     spots = masses[~is_block]
     few_spots = np.count_nonzero(spots > _UNTESTED_RANGE * masses[0]) <= _FEW_SPOTS

@@ -6,14 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Complex, Index, Spectra
+from sparsebeam_cli.datatypes import Complex, Index, Real, Spectra
 from sparsebeam_cli.physics.propagation import Paths, phasors
 
 
 @dataclass(frozen=True, eq=False)
 class Whitened:
     spectra: Spectra
-    whitener: Complex  # (F, M, M), or its diagonal (F, M)
+    whitener: Complex | Real  # (F, M, M), or its diagonal (F, M)
 
     @classmethod
     def by(cls, noise: Complex, spectra: Spectra) -> Self:

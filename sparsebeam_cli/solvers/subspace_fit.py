@@ -42,7 +42,7 @@ def signal_subspace(factor: Complex, n_independent: float) -> Subspace:
     `factor` is (F, M, R), with orthogonal columns, strongest first.
     """
     _, channels, rank = factor.shape
-    values = np.vecdot(factor, factor, axis=1).real
+    values = np.vecdot(factor.mT, factor.mT).real
     taken = np.arange(1, rank + 1)
     rows, snapshots = np.maximum(channels - taken, 1), np.maximum(n_independent - taken, 1)
     rest = np.cumsum(values[:, ::-1], axis=1)[:, ::-1] - values
@@ -77,7 +77,7 @@ class Fit:
         self.unmixer = self.inverse_gram @ adjoint
         self.amplitudes = self.unmixer @ subspace.columns  # (F, K, J)
         self._residual = subspace.columns - self.transfer @ self.amplitudes
-        self._misfit = np.vecdot(self._residual, self._residual, axis=1).real
+        self._misfit = np.vecdot(self._residual.mT, self._residual.mT).real
         self._misfit += (self._ridge[:, None] @ abs(self.amplitudes) ** 2)[:, 0]
         self._freedom = channels - count
         self.variance = np.maximum(self._misfit / self._freedom, subspace.least_variance)

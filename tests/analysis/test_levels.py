@@ -52,7 +52,7 @@ def region_errors_db(folder, name, sample_rate_hz=48000, block_size=512, **spect
     """(regions, bands) against the truth."""
     densities = white_sources(folder / "two.wav", sample_rate_hz)
     grid = {
-        n: {"start": float(a[0]), "stop": float(a[-1]), "step": 0.05} for n, a in GRID.axes.items()
+        n: {"start": float(a[0]), "stop": float(a[-1]), "step": 0.025} for n, a in GRID.axes.items()
     }
     config = {
         "array": {"positions": MICS_M.tolist()},
