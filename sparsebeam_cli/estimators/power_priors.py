@@ -119,7 +119,17 @@ def _fit_adaptively(
     penalty = Penalty(cell_weights, fusion)
     final = solve(fit, penalty, tolerance, pilot.power)
     iterations = rough.iterations + pilot.iterations + final.iterations
-    return Solution(final.power * to_power, final.gap, iterations), penalty
+    return Solution(_rescaled(plain, final.power * to_power), final.gap, iterations), penalty
+
+
+def _rescaled(plain: CovarianceFit, power: Real) -> Real:
+    """The map times the factor that fits best: penalties and weighting both read a little low."""
+    is_source = np.arange(len(power)) < len(power) - plain.n_kept
+    fitted = plain.covariance - plain.residual(power * is_source)
+    shortfall = np.vdot(fitted, plain.residual(power)).real / max(
+        np.vdot(fitted, fitted).real, 1e-30
+    )
+    return power * (1 + is_source * np.clip(shortfall, -0.5, 0.5))
 
 
 def _diagnostics(*values: float) -> dict[str, float]:

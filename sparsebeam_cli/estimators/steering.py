@@ -1,5 +1,6 @@
 """Steering vectors and the quadratic forms that every beamformer is made of."""
 
+from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ from sparsebeam_cli.problem import Problem
 # Sarradj's formulations III, IV, I and II.
 Steering = Literal["true-level", "true-location", "classic", "inverse"]
 
+_BLOCK = 32_000  # entries worked on at once, so that they stay in the cache
 TINY = 1e-300  # stands in for the zero of a silent bin in a division
 
 
@@ -35,9 +37,17 @@ def beam_power(matrices: Complex, vectors: Complex) -> Real:
     # The real part of H is symmetric and the imaginary part antisymmetric. So their sum P holds
     # all of H, at half the arithmetic: v^H H v = Re((1 + j) v^H P v).
     packed = ((matrices.real + matrices.imag) / scale[..., None]).astype(np.float32)
-    product = (packed @ vectors.view(np.float32)).view(np.complex64)
-    product *= np.complex64(1 + 1j)
-    return _column_products(product, vectors) * scale
+    n_bins, n_mics, size = vectors.shape
+    power = np.empty((n_bins, size))
+    width = min(size, max(64, _BLOCK // n_mics))
+    depth = max(1, _BLOCK // (n_mics * width))
+    for first, start in product(range(0, n_bins, depth), range(0, size, width)):
+        bins, cells = slice(first, first + depth), slice(start, start + width)
+        block = vectors[bins, :, cells]
+        mixed = (packed[bins] @ block.view(np.float32)).view(np.complex64)
+        mixed *= np.complex64(1 + 1j)
+        power[bins, cells] = _column_products(mixed, block)
+    return power * scale
 
 
 def eigenmodes(spectra: Spectra) -> tuple[Real, Complex, Real]:

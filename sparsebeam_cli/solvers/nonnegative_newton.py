@@ -96,10 +96,14 @@ def interior_point(program: Program, accuracy: float) -> Point:
         length = min(1, reach(step_bounded, step_slack))
         left = (bounded + length * step_bounded) @ (slack + length * step_slack) / gap
         centre = max(left**3, 1e-4) * gap / len(slack)
-        step_bounded, step_slack = direction((centre - step_bounded * step_slack) / slack)
-        length = min(1, 0.995 * reach(step_bounded, step_slack))
-        before = bounded, slack
-        bounded, slack = bounded + length * step_bounded, slack + length * step_slack
+        # Mehrotra's corrected step can go round in circles; a plain centring step ends that.
+        for target in (centre - step_bounded * step_slack, 0.3 * gap / len(slack)):
+            step_bounded, step_slack = direction(target / slack)
+            length = min(1, 0.995 * reach(step_bounded, step_slack))
+            reached = bounded + length * step_bounded, slack + length * step_slack
+            if reached[0] @ reached[1] < 0.9 * gap:
+                break
+        before, (bounded, slack) = (bounded, slack), reached
     # Tapia's indicator: of each pair, the one that vanishes shrinks faster.
     vanishes = bounded / before[0] < slack / before[1]
     tension = (slack[fall] - slack[rise]) / (2 * weights)

@@ -9,7 +9,8 @@ import pytest
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.estimators.table import METHODS
 from sparsebeam_cli.physics import grids
-from tests.truth import add_noise, gaussian, monopoles, problem_of, ring, spiral, steps
+from sparsebeam_cli.physics.medium import Medium
+from tests.truth import SPEED_M_S, add_noise, gaussian, monopoles, problem_of, ring, spiral, steps
 
 pytestmark = pytest.mark.parametrize("name", METHODS)
 
@@ -38,6 +39,10 @@ def usual_map(name):
     return run(name, problem(heard()))[0].power
 
 
+def place_of_the_top(estimate):
+    return PLANE.points[estimate.power >= 0.99 * estimate.power.max(), :2].mean(axis=0)
+
+
 def assert_same_map(found, expected):
     np.testing.assert_allclose(found, expected, rtol=0, atol=2e-3 * expected.max())
 
@@ -45,10 +50,20 @@ def assert_same_map(found, expected):
 @pytest.mark.parametrize("place_m", [(0.2, -0.3), (-0.3, -0.1), (0.13, 0.27)])
 def test_a_source_appears_in_its_quadrant(name, place_m):
     (estimate,) = run(name, problem(heard((*place_m, 1))))
-    top = estimate.power >= 0.99 * estimate.power.max()
-    assert PLANE.points[top, :2].mean(axis=0) == pytest.approx(place_m, abs=0.11)
+    assert place_of_the_top(estimate) == pytest.approx(place_m, abs=0.11)
     assert estimate.diagnostics["converged"]
     assert 0 <= estimate.diagnostics["explained"] <= 1 + 1e-6
+
+
+def test_flow_does_not_carry_the_source_downstream(name):
+    mach, rng = 0.3, np.random.default_rng(0)
+    offset_m = MICS_M - [0.1, -0.2, 1]
+    spread_m = np.sqrt(offset_m[:, 0] ** 2 + (1 - mach**2) * np.sum(offset_m[:, 1:] ** 2, axis=1))
+    delay_s = (spread_m - mach * offset_m[:, 0]) / (SPEED_M_S * (1 - mach**2))
+    field = np.exp(-2j * np.pi * FREQUENCY_HZ * delay_s) / spread_m
+    given = problem(add_noise(rng, field[:, None] * gaussian(rng, 1, 40), 20))
+    given = replace(given, model=replace(given.model, medium=Medium(mach=(mach, 0, 0))))
+    assert place_of_the_top(run(name, given)[0]) == pytest.approx([0.1, -0.2], abs=0.11)
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e6])

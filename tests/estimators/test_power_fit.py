@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.incoherent_line import PLANE, incoherent_line, unevenness_and_share
+from sparsebeam_cli import localize
 from sparsebeam_cli.estimators.power_fit import (
     Cmf,
     Damas,
@@ -14,7 +15,17 @@ from sparsebeam_cli.estimators.power_fit import (
 )
 from sparsebeam_cli.physics import grids
 from sparsebeam_cli.solvers import nonnegative
-from tests.truth import SPEED_M_S, add_noise, gaussian, line, monopoles, problem_of, spiral, steps
+from tests.truth import (
+    SPEED_M_S,
+    add_noise,
+    delayed,
+    gaussian,
+    line,
+    monopoles,
+    problem_of,
+    spiral,
+    steps,
+)
 
 
 def small_problem(seed, n_snapshots):
@@ -181,3 +192,30 @@ def test_a_large_grid_needs_little_memory():
     tracemalloc.stop()
     assert estimate.diagnostics["converged"]
     assert peak_bytes < 300e6
+
+
+@pytest.mark.parametrize("n_snapshots", [30, 200])
+def test_auto_keeps_the_total_power_of_a_patch(n_snapshots):
+    rng = np.random.default_rng(0)
+    patch_m = PLANE.points[(abs(PLANE.points[:, :2]) < 0.13).all(axis=1)]
+    clean = monopoles(spiral(), patch_m, 2000) @ gaussian(rng, len(patch_m), n_snapshots)
+    problem = problem_of(add_noise(rng, clean, 20), 2000, spiral(), PLANE)
+    (estimate,) = power_fused_lasso(problem, PowerFusedLasso())
+    fitted = estimate.power @ problem.model.column_norms**2
+    assert 10 * np.log10(fitted * n_snapshots / np.sum(abs(clean) ** 2)) == pytest.approx(
+        0, abs=0.3
+    )
+
+
+def test_cmf_converges_where_plain_predictor_corrector_steps_cycle():
+    rng, mics_m = np.random.default_rng(0), spiral(32)
+    range_m = np.linalg.norm(mics_m - [0.1, 0.2, 1], axis=1)
+    samples = delayed(rng.normal(size=32000), range_m / SPEED_M_S, 16000) / range_m
+    config = {
+        "input": {"sample_rate_hz": 16000},
+        "array": {"positions": mics_m},
+        "grid": {"points_m": np.c_[rng.uniform(-0.4, 0.4, (600, 2)), np.ones(600)]},
+        "spectrum": {"range_hz": [1500, 2000], "block_size": 128, "frame_s": 0.5},
+        "method": "cmf",
+    }
+    assert localize(samples[:16000], config, jobs=1).diagnostics["converged"].all()
