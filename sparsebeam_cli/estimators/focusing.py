@@ -26,6 +26,7 @@ __all__ = ["Bbf", "Bf", "Ibf", "Sbl", "bbf", "bf", "ibf", "sbl"]
 # How hard the loop merges cells that the evidence keeps apart. At 1, the paper's rule, it asks
 # for as much proof as one snapshot would, and bends weak sources towards strong ones.
 _MERGING = 1 / 8
+_DIAGNOSTICS = ("converged", "iterations", "explained", "noise_power", "regularisation")
 _MOST_ETA2 = 10.0  # mean eigenvalues
 _ALL_NOISE = (
     "Bayesian focusing takes nearly all of the sound for noise at some frequencies, where its map "
@@ -122,49 +123,53 @@ def _unit_noise(noise: Complex) -> tuple[Complex, Complex]:
 def _silence(problem: Problem) -> Estimate:
     nothing = np.zeros(problem.grid.size)
     field = RowField(np.empty(0, int), np.empty((0, problem.spectra.factor.shape[2]), complex))
-    return Estimate(nothing, _diagnostics(True, 0, 0, 0, 0), field, {"aperture": nothing})
-
-
-def _diagnostics(*values: float) -> dict[str, float]:
-    names = ("converged", "iterations", "explained", "noise_power", "regularisation")
-    return dict(zip(names, map(float, values), strict=True))
+    diagnostics = dict.fromkeys(_DIAGNOSTICS, 0.0) | {"converged": 1.0}
+    return Estimate(nothing, diagnostics, field, {"aperture": nothing})
 
 
 def _estimates(
     given: Scaled, band: Band, noise: Complex, lens: _Lens
 ) -> Iterator[tuple[int, Estimate]]:
+    """Eq. 21 with the final apertures, for each of the band's bins."""
     cells, live = packed(lens.apertures > 0)
     variances = np.take_along_axis(lens.apertures, cells, axis=1) * live
     variances /= given.transfers.norms[cells] ** 2
-    n_channels, n_points = given.data.shape[1], lens.apertures.shape[1]
-    as_filter = lens.blurs or cells.shape[1] > 4 * n_channels
+    own_cells = [row[real] for row, real in zip(cells, live, strict=True)]
+    as_filter = lens.blurs or cells.shape[1] > 4 * given.data.shape[1]  # then the smaller form
     merging, most_eta2 = 1.0 if lens.unshrink else None, _MOST_ETA2 if lens.blurs else np.inf
+
+    def on_the_grid(values: Real, own: Index) -> Real:
+        spread = np.zeros(lens.apertures.shape[1])
+        spread[own] = values[: len(own)]
+        return spread
+
     for block in blocks(band, cells):
-        fit = posterior(block, variances, merging, most_eta2)
-        bins = band.bins[:, block.part]
+        fit, bins = posterior(block, variances, merging, most_eta2), band.bins[:, block.part]
         residual = given.data[bins] - block.columns @ fit.rows
-        explained = 1 - np.vecdot(residual, residual).real.mean(axis=-1)
-        powers = np.vecdot(fit.rows, fit.rows).real * given.power[bins][..., None]
+        explained = (1 - np.vecdot(residual, residual).real.mean(axis=-1)).clip(min=0)
         noise_power = fit.alpha2 * fit.eta2 * given.power[bins]
+        values = (
+            lens.converged[:, None],
+            lens.iterations[:, None],
+            explained,
+            noise_power,
+            fit.eta2,
+        )
+        table = np.stack(np.broadcast_arrays(*values), axis=-1)
+        rows = fit.rows * np.sqrt(given.power[bins])[..., None, None]
+        powers = np.vecdot(rows, rows).real
         mixers = fit.mixer(block) if as_filter else None
         for at, bin in np.ndenumerate(bins):
-            group = at[0]
-            own, count = cells[group, live[group]], live[group].sum()
-            power = np.bincount(own, powers[at][:count], n_points).astype(float)
-            field: RowField | FilterField
-            if mixers is None:
-                field = RowField(own, fit.rows[at][:count] * np.sqrt(given.power[bin]))
-            else:
-                gains = np.bincount(own, fit.gains[at][:count], n_points).astype(float)
-                field = FilterField(gains, mixers[at], lens.blurs)
-            diagnostics = _diagnostics(
-                lens.converged[group],
-                lens.iterations[group],
-                max(0, explained[at]),
-                noise_power[at],
-                fit.eta2[at],
+            own = own_cells[at[0]]
+            estimate = Estimate(
+                on_the_grid(powers[at], own),
+                dict(zip(_DIAGNOSTICS, table[at].tolist(), strict=True)),
+                RowField(own, rows[at][: len(own)])
+                if mixers is None
+                else FilterField(on_the_grid(fit.gains[at], own), mixers[at], lens.blurs),
+                {"aperture": lens.apertures[at[0]]},
+                noise[bin] * noise_power[at],
+                _ALL_NOISE if fit.bounded[at] else None,
+                lens.state,
             )
-            maps = {"aperture": lens.apertures[group]}
-            warning = _ALL_NOISE if fit.bounded[at] else None
-            fitted_noise = noise[bin] * noise_power[at]
-            yield bin, Estimate(power, diagnostics, field, maps, fitted_noise, warning, lens.state)
+            yield bin, estimate

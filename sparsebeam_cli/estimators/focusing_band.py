@@ -22,7 +22,7 @@ _ON_A_CELL = 0.1
 def mended(
     given: Scaled, band: Band, powers: Real, allowed: Mask, noise: str
 ) -> tuple[Real, RoomFit | None]:
-    """The shared cell powers, (N,), as a start that serves every bin; and the talkers, if fitted."""
+    """The shared cell powers, (N,), as a start for every bin; and the talkers, if fitted."""
     loudness = given.problem.spectra.channel_power.sum(axis=1)
     in_a_room = noise in ("auto", "diffuse") and suits_room_fit(given.problem, loudness)
     faintest = _TONE_AMONG_ECHOES if in_a_room else _FAINTEST_TONE

@@ -22,7 +22,8 @@ _NOISE_TERMS: dict[str, tuple[Use, Use]] = {
     "diffuse": ("never", "always"),
 }
 _SAMPLED_BINS = 48  # evenly spaced, to find a shared aperture's cells
-_HELD_ENTRIES = 8e6
+_FITTED_ENTRIES = 4e6  # of the CSMs
+_HELD_ENTRIES = 8e6  # of the transfer matrices
 _MOST_HINTS = 32
 
 
@@ -50,7 +51,7 @@ class Transfers:
 
     @cached_property
     def _all(self) -> Complex | None:
-        if len(self.frequency_hz) * self.model.paths.gain.size > _HELD_ENTRIES:
+        if (len(self.frequency_hz) - 1) * self.model.paths.gain.size > _HELD_ENTRIES:
             return None
         return self.model.transfer(self.frequency_hz, single=True)
 
@@ -94,6 +95,9 @@ def evidence_start(given: Scaled, bins: Index, allowed: Mask, noise: str) -> Sta
     n_bins = bins.shape[1]
     stride = int(np.ceil(n_bins / _SAMPLED_BINS))
     fit = _fit(given, bins[:, ::stride], allowed, noise)
+    finest = int(np.ceil(n_bins * given.data.shape[1] ** 2 / _FITTED_ENTRIES))
+    if finest < stride and not fit.powers.any():  # a faint source may show in all bins together
+        stride, fit = finest, _fit(given, bins[:, ::finest], allowed, noise)
     # The noise's shape changes slowly with frequency, and Eq. 20 finds its level in every bin.
     nearest = np.minimum((np.arange(n_bins) + stride // 2) // stride, fit.field_level.shape[1] - 1)
     variances = fit.variances[:, nearest].reshape(bins.size, -1)

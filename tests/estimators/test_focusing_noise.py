@@ -91,3 +91,12 @@ def test_what_the_background_holds_is_left_out_of_the_map(name):
     found = group_power(problem, run(name, problem), around(OFF_GRID_M))
     assert abs(db(found[:, 0] / np.mean(abs(signals[:, 0]) ** 2, axis=1))).max() < 1
     assert found[:, 1].max() < 1.5  # of 9
+
+
+def test_a_band_finds_a_source_that_no_few_bins_show():
+    rng, mics_m, bins_hz = np.random.default_rng(5), ring(8, 0.1), np.linspace(1000, 4000, 2000)
+    grid = grids.directions(steps(0, 355, 5))
+    arrival = np.exp(2j * np.pi * np.outer(bins_hz, mics_m @ grid.points[20]) / 343)
+    snapshots = 0.12 * arrival[..., None] * gaussian(rng, 2000, 1, 4) + gaussian(rng, 2000, 8, 4)
+    estimates = run("bbf", problem_of(snapshots, bins_hz, mics_m, grid), noise="white")
+    assert abs(sum(each.power for each in estimates).argmax() - 20) <= 1

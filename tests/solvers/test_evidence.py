@@ -73,7 +73,8 @@ def test_uneven_and_correlated_noise_are_told_apart():
     csm = model_csm(transfer, powers, np.diag(channels) + 0.2 * field)
     found = fit(transfer, csm, np.c_[:1], NoiseModel("tested", "tested", field[None]))
     np.testing.assert_allclose(found.powers[0], powers, atol=0.02)
-    np.testing.assert_allclose(found.variances[0, 0], channels, atol=0.03, rtol=0.3)
+    # The channels' levels are drawn towards their mean, on purpose.
+    np.testing.assert_allclose(found.variances[0, 0], channels, atol=0.06, rtol=0.15)
     assert found.field_level[0, 0] == pytest.approx(0.2, rel=0.2)
 
 
