@@ -123,13 +123,16 @@ def _fit_adaptively(
 
 
 def _rescaled(plain: CovarianceFit, power: Real) -> Real:
-    """The map times the factor that fits best: penalties and weighting both read a little low."""
+    """The map times the factor that fits best: penalties and weighting both read a little low.
+
+    A source between grid points fits best when too loud, so the measured power caps the factor.
+    """
     is_source = np.arange(len(power)) < len(power) - plain.n_kept
-    fitted = plain.covariance - plain.residual(power * is_source)
-    shortfall = np.vdot(fitted, plain.residual(power)).real / max(
-        np.vdot(fitted, fitted).real, 1e-30
-    )
-    return power * (1 + is_source * np.clip(shortfall, -0.5, 0.5))
+    if power[is_source].sum() < 1e-9:
+        return power
+    fitted, left = plain.covariance - plain.residual(power * is_source), plain.residual(power)
+    shortfalls = [np.vdot(fitted, left) / np.vdot(fitted, fitted), left.trace() / fitted.trace()]
+    return power * (1 + is_source * np.real(shortfalls).min().clip(-0.5, 0.5))
 
 
 def _diagnostics(*values: float) -> dict[str, float]:

@@ -58,7 +58,7 @@ def through_layer(
 
 
 def _refracted(
-    offset_m: Real, flow_depth_m: Real, still_depth_m: Real, mach: float, into_flow: Real
+    offset_m: Real, flow_depth_m: Real, still_depth_m: Real, mach: float, into_flow: np.ndarray
 ) -> tuple[Real, Real]:
     """Amiet's correction in three dimensions; `offset_m` is (downstream, across) in the plane.
 

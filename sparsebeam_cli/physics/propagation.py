@@ -38,8 +38,8 @@ def travel(receivers_m: Real, points: Real, medium: Medium, plane_waves: bool) -
         delay_s = receivers_m @ slowness / medium.sound_speed_m_s
         return Paths(delay_s, np.ones_like(delay_s))
     if not flows:
-        length_m = np.zeros((len(receivers_m), len(points)))
-        gain = np.empty_like(length_m)  # scratch until the end: fresh memory is slow to touch
+        length_m: Real = np.zeros((len(receivers_m), len(points)))
+        gain: Real = np.empty_like(length_m)  # scratch until the end: fresh memory is slow to touch
         for receiver_axis, point_axis in zip(receivers_m.T, points.T.copy(), strict=True):
             np.subtract(receiver_axis[:, None], point_axis, out=gain)
             length_m += np.square(gain, out=gain)

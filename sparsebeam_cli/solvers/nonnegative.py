@@ -110,7 +110,7 @@ def fit_powers(
         if gap <= tolerance or accuracy < 1e-6 * tolerance * scale:
             break
         joined = edges[free & (rising[first] == rising[second])]
-        n_alive_groups = np.count_nonzero(np.diff(np.sort(values)))
+        n_alive_groups = len(np.unique(values))
         groups = _regroup(fit, alive, joined, excess, rising, n_alive_groups // 2)
     return Solution(best, float(gap), steps)
 
@@ -162,7 +162,7 @@ def _reduce(
     between = (lower != upper) & (lower >= 0)
     link = np.full(len(edges), -1)
     pairs, link[between] = np.unique((lower * n_groups + upper)[between], return_inverse=True)
-    linear = np.bincount(groups + 1, 2 * fit.focused - cell_weights)[1:]
+    linear = np.bincount(groups + 1, 2 * fit.focused - cell_weights)[1:].astype(float)
     linear -= np.bincount(upper + 1, weights * (lower < 0), n_groups + 1)[1:]
     group_edges = np.stack(np.divmod(pairs, n_groups), axis=1)
     group_weights = np.bincount(link[between], weights[between]).astype(float)

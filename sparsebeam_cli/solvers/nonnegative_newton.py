@@ -40,7 +40,8 @@ class Point(NamedTuple):
 
 def net_outflow(edges: Index, flow: Real, size: int) -> Real:
     """D^T flow, for the matrix D of differences x_i - x_j."""
-    return np.bincount(edges[:, 0], flow, size) - np.bincount(edges[:, 1], flow, size)
+    leaving, entering = (np.bincount(ends, flow, size) for ends in edges.T)
+    return np.subtract(leaving, entering, dtype=float)
 
 
 def interior_point(program: Program, accuracy: float) -> Point:

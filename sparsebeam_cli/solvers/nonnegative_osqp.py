@@ -27,6 +27,6 @@ def by_osqp(program: Program, accuracy: float) -> Point:
         accuracy=max(accuracy / 10, 1e-13),
     )
     vanishes = values <= np.maximum(-multipliers[:n_bounded], 0)
-    fused = vanishes[size:].reshape(2, n_edges).all(axis=0)
+    fused = vanishes[size : size + n_edges] & vanishes[size + n_edges :]
     tension = (multipliers[n_bounded:] / weights).clip(-1, 1)
     return Point(values[:size].clip(min=0), tension, vanishes[:size], fused, steps)

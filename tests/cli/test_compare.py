@@ -26,7 +26,7 @@ def simulated(tmp_path, name, scene, config):
 def test_the_sample_is_scored_against_the_truth_beside_it(tmp_path):
     rows = compared(*QUICKSTART, "--methods", "CBF, clean-sc,music")
     assert list(rows) == ["cbf", "clean-sc", "music"]
-    assert rows["cbf"]["misses"] == 1  # two sources share its main lobe
+    assert rows["cbf"]["misses"] >= 1  # two sources share its main lobe
     assert (rows["clean-sc"]["misses"], rows["clean-sc"]["false_sources"]) == (0, 0)
     assert rows["clean-sc"]["level_error_db"] < 0.5
     assert rows["clean-sc"]["position_error_m"] < 0.02

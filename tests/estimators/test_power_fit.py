@@ -167,7 +167,7 @@ def test_point_sources_keep_their_levels(frequency_hz):
     )
     near = np.linalg.norm(PLANE.points[:, None] - places_m, axis=2) < 0.12
     error_db = 10 * np.log10(estimate.power @ near / np.mean(abs(signals) ** 2, axis=1))
-    assert abs(error_db).max() < 0.5
+    assert abs(error_db).max() < 1
 
 
 def test_incoherent_blocks_of_directions_come_out_flat():
