@@ -13,11 +13,10 @@ from pathlib import Path
 
 import click
 import numpy as np
-from scipy.ndimage import convolve
+from scipy.ndimage import convolve, maximum_filter
 
 from benchmarks import accuracy_scenes as scenes
 from benchmarks.peers import acoular_damas, acoular_maps, acoular_point_spread, pyroomacoustics_job
-from sparsebeam_cli.analysis.clusters import hills
 from sparsebeam_cli.analysis.scoring import match_radius, median_size, pooled, score
 from sparsebeam_cli.analysis.sources import find_sources
 from sparsebeam_cli.estimators.table import METHODS
@@ -92,10 +91,12 @@ def blurred(power, grid):
 
 
 def score_map(scene, power, radius):
-    """Acoular lists no sources: each hill of its map is one, at its centroid, with its sum."""
+    """Acoular lists no sources: each top of its map is one, with the sum of its nearest cells."""
     grid = scene.problem.grid
-    smooth = blurred(power, grid)
-    groups = [cells for cells in hills(grid, smooth, 1e-5 * smooth.max()) if power[cells].any()]
+    smooth = blurred(power, grid).reshape(grid.shape)
+    is_top = (smooth == maximum_filter(smooth, 3)) & (smooth > 1e-5 * smooth.max())
+    nearest = np.linalg.norm(grid.points[:, None] - grid.points[is_top.ravel()], axis=2).argmin(1)
+    groups = [np.flatnonzero(nearest == top) for top in np.unique(nearest[power > 0])]
     groups.sort(key=lambda cells: -power[cells].sum())
     levels = np.array([power[cells].sum() for cells in groups])
     points = np.array([np.average(grid.points[cells], 0, power[cells]) for cells in groups])
@@ -122,7 +123,7 @@ def extended_study(seeds, cache):
     for scene in scenes.extended_scenes(seeds):
         name = "fused-lasso" if scene.coherent else "power-fused-lasso"
         ours = (
-            "`fused-lasso` if coherent, else `power-fused-lasso`",
+            "our fused LASSO",
             run_ours(scene.problem, name)[0].power,
         )
         for label, power in [ours, *acoular_results(scene, cache)]:

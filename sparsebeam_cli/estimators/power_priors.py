@@ -29,7 +29,7 @@ _PILOT_GAP = 0.03
 # Loading of the misfit's weighting, in shares of the CSM's largest eigenvalue: at least, for each
 # share of a source that is lost one cell away from it, and for each share of |S|^2 left unfitted.
 _LEAST_LOADING = 0.01
-_LOADING_PER_LOSS = 1.0
+_LOADING_PER_LOSS = 1.6
 _LOADING_PER_MISFIT = 4.0
 
 
