@@ -105,7 +105,7 @@ def _focus(problem: Problem, options: Bf) -> list[Estimate]:
 def _lens_of_evidence(given: Scaled, band: Band, start: Start, initial: Real, options: Bf) -> _Lens:
     powers, state = start.powers, None
     if band.bins.shape[1] > 1:
-        powers, state = mended(given, band, powers[0], initial > 0, options.noise)
+        powers, state = mended(given, band, start, initial > 0, options.noise)
     apertures = np.atleast_2d(powers) * given.transfers.norms**2
     apertures /= apertures.mean(axis=1, keepdims=True).clip(min=1e-100)
     return _Lens(apertures, start.rounds, start.converged, unshrink=True, blurs=False, state=state)
@@ -115,7 +115,7 @@ def _unit_noise(noise: Complex) -> tuple[Complex, Complex]:
     """The noise scaled to unit mean power, and what whitens it."""
     if noise.ndim == 2:
         noise = noise / noise.mean(axis=1, keepdims=True)
-        return noise, 1 / np.sqrt(noise)
+        return noise, noise**-0.5
     noise = noise / diagonal(noise).real.mean(axis=1)[:, None, None]
     return noise, np.linalg.inv(np.linalg.cholesky(noise))
 
@@ -172,4 +172,4 @@ def _estimates(
                 _ALL_NOISE if fit.bounded[at] else None,
                 lens.state,
             )
-            yield bin, estimate
+            yield int(bin), estimate

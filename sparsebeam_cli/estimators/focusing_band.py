@@ -6,8 +6,9 @@ from sparsebeam_cli.analysis.offgrid import cell_paths, paths_from, signatures
 from sparsebeam_cli.analysis.point_fit import centre_frequency
 from sparsebeam_cli.analysis.room_fit import RoomFit, room_sources, suits_room_fit
 from sparsebeam_cli.datatypes import Real
-from sparsebeam_cli.estimators.focusing_start import Scaled, evidence_start
-from sparsebeam_cli.solvers.evidence_fit import Mask
+from sparsebeam_cli.estimators.focusing_start import Scaled, Start, evidence_start
+from sparsebeam_cli.solvers.covariance_fit import NOISE_TERMS
+from sparsebeam_cli.solvers.evidence_fit import Mask, diagonal
 from sparsebeam_cli.solvers.evidence_loop import Band, blocks, posterior
 
 _MOST_TONES = 32
@@ -15,21 +16,25 @@ _FAINTEST_TONE, _TONE_AMONG_ECHOES = 0.02, 0.6  # of its bin's power
 _STANDS_OUT = 2.5  # from what the model misses in any bin
 _MOST_TOPS = 16
 # In radians of `signatures`.
-_MAIN_LOBE = 1.5
+_SMEAR = 0.6
 _ON_A_CELL = 0.1
 
 
 def mended(
-    given: Scaled, band: Band, powers: Real, allowed: Mask, noise: str
+    given: Scaled, band: Band, start: Start, allowed: Mask, noise: str
 ) -> tuple[Real, RoomFit | None]:
     """The shared cell powers, (N,), as a start for every bin; and the talkers, if fitted."""
     loudness = given.problem.spectra.channel_power.sum(axis=1)
     in_a_room = noise in ("auto", "diffuse") and suits_room_fit(given.problem, loudness)
     faintest = _TONE_AMONG_ECHOES if in_a_room else _FAINTEST_TONE
-    powers = powers + _tones(given, band, powers, allowed, noise, faintest)
-    if in_a_room and powers.any():
-        return _gathered(given, powers, allowed, loudness)
-    return powers, None
+    powers = start.powers[0] + _tones(given, band, start.powers[0], allowed, noise, faintest)
+    if not (in_a_room and powers.any()):
+        return powers, None
+    gathered, room_fit = _gathered(given, powers, allowed, loudness)
+    # Where the cells explain nearly all, and a few talkers much less, the cells are no echoes.
+    left = np.mean(start.noise if start.noise.ndim == 2 else diagonal(start.noise)).real
+    left_by_talkers = room_fit.levels[:, :NOISE_TERMS].sum(axis=1).mean()
+    return powers if 3 * left < min(left_by_talkers, 0.15) else gathered, room_fit
 
 
 def _tones(
@@ -72,7 +77,7 @@ def _gathered(given: Scaled, powers: Real, allowed: Mask, loudness: Real) -> tup
     apart = np.linalg.norm(offsets, axis=-1)
     # On a coarse grid one cell cannot stand for a talker, and the cells around it stay.
     housed, apart = apart.diagonal() < _ON_A_CELL, apart[:, len(homes) :]
-    smeared = housed[apart.argmin(axis=0)] & (apart.min(axis=0) < _MAIN_LOBE)
+    smeared = housed[apart.argmin(axis=0)] & (apart.min(axis=0) < _SMEAR)
     result = powers.copy()
     result[cells[smeared]] = 0
     np.add.at(result, homes[housed], shares[housed])

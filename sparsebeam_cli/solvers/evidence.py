@@ -29,7 +29,7 @@ _STEPS_PER_ROUND = 2
 _STEP_NATS = 0.05
 _ROUND_NATS = 0.3
 # Nor is this share of the misfit: a grid cannot fit sources between its points any better.
-_ROUND_MISFIT = 0.1
+_ROUND_MISFIT = 0.05
 _LARGEST_MISFIT = 10.0
 _QUIETEST_CHANNEL = 0.03  # of the median channel's noise; twin channels would else claim none
 _MOST_LEVERAGE = 2.5
@@ -78,11 +78,14 @@ def maximise(
     settled, ceiling = np.zeros(n_groups, bool), _most_own_noise(fit.data)
     for round_ in range(1, _MOST_ROUNDS + 1):
         residual = residual_of(fit)
-        # A model that misses scatters like one that is fitted to fewer snapshots.
-        worth = np.clip(n_channels**2 / (residual.misfit.mean(axis=1) + 1e-12), 1, n_snapshots)
-        changed = _reshape_channels(fit, ceiling[groups], worth, noise.per_channel)
+        changed = np.zeros(len(groups), bool)
+        if noise.per_channel != "never":
+            changed = _reshape_channels(
+                fit, ceiling[groups], residual.misfit, n_snapshots, noise.per_channel
+            )
         if changed.any():
             residual = residual_of(fit)
+        worth = _worth(residual.misfit, n_channels, n_snapshots)
         # The cells go first, since at low frequency a diffuse field looks much like one source.
         if noise.correlated == "tested" and round_ > 1:
             changed |= _admit_field(fit, worth)
@@ -152,6 +155,11 @@ def _evaluate(fit: Fit, chosen: Mask) -> None:
         fit.put(groups, part)
 
 
+def _worth(misfit: Real, n_channels: int, n_snapshots: float) -> Real:
+    """A model that misses scatters like a true one that is fitted to this many snapshots."""
+    return np.maximum(n_channels**2 / misfit.mean(axis=1).clip(min=n_channels**2 / n_snapshots), 1)
+
+
 def _most_own_noise(data: Complex) -> Real:
     """Twice each channel's power that the most coherent other channel does not share."""
     csm = data @ data.conj().mT
@@ -161,17 +169,16 @@ def _most_own_noise(data: Complex) -> Real:
     return 2 * (power - shared.max(axis=-1)).clip(min=0)
 
 
-def _reshape_channels(fit: Fit, ceiling: Real, worth: Real, use: Use) -> Mask:
+def _reshape_channels(fit: Fit, ceiling: Real, misfit: Real, n_snapshots: float, use: Use) -> Mask:
     """Let the channels' noise differ as far as sampling cannot explain it; which groups changed."""
-    if use == "never":
-        return np.zeros(len(worth), bool)
     expected = diagonal(fit.inverse).real
     # Where sources or a field share a channel's output, its own noise must move all the more.
     leverage = expected / np.vecdot(squared(fit.inverse), fit.variances[..., None, :])
     leverage = np.minimum(leverage, _MOST_LEVERAGE)
-    ratio = (np.vecdot(fit.focused, fit.focused).real / expected) ** leverage
+    ratio = np.vecdot(fit.focused, fit.focused).real / expected
+    worth = _worth(misfit - np.vecdot(ratio - 1, ratio - 1), ratio.shape[-1], n_snapshots)
     # The ceiling keeps a narrow beam, which meets few microphones, from passing for their noise.
-    logs = np.log(np.minimum(fit.variances * ratio, ceiling) + NOISE_FLOOR)
+    logs = np.log(np.minimum(fit.variances * ratio**leverage, ceiling) + NOISE_FLOOR)
     freedom = logs.shape[-1] - 1
     median = np.sort(logs)[..., (freedom + 1) // 2, None]
     logs = np.maximum(logs, median + np.log(_QUIETEST_CHANNEL))

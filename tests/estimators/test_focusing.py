@@ -1,3 +1,4 @@
+import runpy
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from sparsebeam_cli.datatypes import Spectra
 from sparsebeam_cli.estimators.focusing import Bbf, Ibf, bbf
 from sparsebeam_cli.estimators.table import METHODS
 from sparsebeam_cli.physics import grids
+from tests.commands import ROOT
 from tests.truth import add_noise, delayed, gaussian, line, monopoles, problem_of, spiral, steps
 
 MICS_M = spiral(32)
@@ -96,7 +98,8 @@ def test_pure_delays_give_the_place_and_the_level(name, scale):
     result = localize(gain * delayed(tone, distance_m / 343, rate_hz), config, jobs=1)
     power = result.power.ravel()
     np.testing.assert_allclose(PLANE.points[power.argmax()], place_m, atol=1e-9)
-    assert abs(db(power.max() / scale**2)) < 0.3
+    assert abs(db(power.max() / scale**2)) < 0.6  # the window's side bins point beside the source
+    assert abs(db(result.sources["power"] / scale**2)) == pytest.approx([0], abs=0.2)
     assert result.diagnostics["converged"].all()
     assert result.datasets["aperture"].values.mean() == pytest.approx(1)
 
@@ -275,3 +278,20 @@ def test_one_snapshot_of_a_wide_source_is_not_taken_for_noise(width_deg):
     for estimate in run("ibf", problem_of(snapshots, [1715] * 10, mics_m, grid)):
         assert estimate.diagnostics["explained"] > 0.95
         assert estimate.power[abs(angle_deg) > width_deg / 2 + 4].sum() < estimate.power.sum() / 50
+
+
+def test_a_small_array_s_many_sources_are_not_taken_for_echoes():
+    rng, mics_m, bins_hz = np.random.default_rng(0), spiral(16, 0.5), np.linspace(1500, 4000, 40)
+    places_m = np.array([(x, y, 1) for x in (-0.3, -0.1, 0.1, 0.3) for y in (-0.2, 0, 0.2)])
+    signals = 10 ** rng.uniform(-0.5, 0, (12, 1)) * gaussian(rng, 40, 12, 50)
+    clean = np.array([monopoles(mics_m, places_m, each) for each in bins_hz]) @ signals
+    problem = problem_of(add_noise(rng, clean, 20), bins_hz, mics_m, PLANE)
+    found = group_power(problem, run("bbf", problem), around(places_m, radius_m=0.08))
+    assert abs(db(found.mean(axis=0) / np.mean(abs(signals) ** 2, axis=(0, 2)))).max() < 2
+
+
+def test_the_paper_s_figures_can_be_redrawn():
+    script = runpy.run_path(str(ROOT / "configs/focusing/redraw.py"))
+    x_m, level_db = script["two_monopoles"]().axes[-1].lines[0].get_data()
+    np.testing.assert_allclose(x_m[level_db > 60], [-0.05, 0.1])
+    assert len(script["load_scene"](script["HERE"] / "four-monopoles-scene.yaml")[0].sources) == 4

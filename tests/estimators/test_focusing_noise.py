@@ -6,7 +6,17 @@ import pytest
 from sparsebeam_cli.analysis.levels import group_power
 from sparsebeam_cli.physics import grids
 from sparsebeam_cli.physics.noise import diffuse_coherence
-from tests.estimators.test_focusing import MICS_M, OFF_GRID_M, PLANE, around, db, run
+from tests.estimators.test_focusing import (
+    MICS_M,
+    OFF_GRID_M,
+    ON_GRID_M,
+    PLANE,
+    around,
+    db,
+    level_errors_db,
+    pair,
+    run,
+)
 from tests.truth import gaussian, monopoles, problem_of, ring, steps
 
 SNAPSHOTS = 300
@@ -100,3 +110,12 @@ def test_a_band_finds_a_source_that_no_few_bins_show():
     snapshots = 0.12 * arrival[..., None] * gaussian(rng, 2000, 1, 4) + gaussian(rng, 2000, 8, 4)
     estimates = run("bbf", problem_of(snapshots, bins_hz, mics_m, grid), noise="white")
     assert abs(sum(each.power for each in estimates).argmax() - 20) <= 1
+
+
+@pytest.mark.parametrize("name", ["ibf", "bbf"])
+@pytest.mark.parametrize("excess_db", [15, 35])
+def test_one_very_noisy_channel_hides_no_source(name, excess_db):
+    problem, signals = pair([2000, 2500], snapshots=30)
+    noise = 10 ** (excess_db / 20) * gaussian(np.random.default_rng(6), 2, 30)
+    problem.spectra.snapshots[:, 7] += noise
+    assert abs(level_errors_db(problem, run(name, problem), ON_GRID_M, signals)).max() < 0.5
