@@ -10,7 +10,8 @@ from sparsebeam_cli.physics.propagation import Paths, phasors
 from sparsebeam_cli.problem import Problem
 
 _DIFFUSE_TO_WHITE = np.r_[0, np.geomspace(0.03, 3e4, 13)][:, None]
-_MOST_BINS = 256
+_MOST_BINS, _MOST_ENTRIES = 256, 2**18
+_MOST_CACHED_CHANNELS = 128
 _UNEVEN_FIELD = 1.25  # gain in every bin, which the reverberation of a real room gives by itself
 _FURTHER_SOURCE = 3.0  # log-likelihood that fitting one more direction gains on noise
 
@@ -39,13 +40,15 @@ def count_above_noise(problem: Problem, loudness: Real, paths: Paths, least_bins
     The noise may be white, different in each channel, or diffuse. Most maps are decided by their
     few loudest bins; the others are consulted before the answer is none.
     """
-    for most in (telling_bins(problem, least_bins), _MOST_BINS):
+    first = telling_bins(problem, least_bins)
+    last = max(first + 1, min(_MOST_BINS, _MOST_ENTRIES // len(problem.model.mics_m) ** 2))
+    for most in (first, last):
         bins = loudest_bins(loudness, most)
         looks = max(1.0, len(bins) * problem.spectra.bin_worth)
         gains = _likelihood_gains(problem, bins, paths) * looks
         # In one bin a gain is half a chi-square of one degree, or zero half of the time.
         # A few neighbouring bins may well share one echo.
-        uneven = _UNEVEN_FIELD * (looks - 1) * (2 if most < min(len(loudness), _MOST_BINS) else 1)
+        uneven = _UNEVEN_FIELD * (looks - 1) * (2 if most < min(len(loudness), last) else 1)
         chance = chance_level(0.25 * looks, 0.32 * looks, problem) + uneven
         # In few snapshots, many sources may be significant together though none is alone.
         further = _FURTHER_SOURCE + 0.25 * looks + uneven
@@ -105,7 +108,9 @@ def _diffuse_noise(problem: Problem, bins: Index, csm: Complex) -> tuple[Real, R
     """The modes (rows) and their levels, of the mix of white and diffuse noise nearest each CSM."""
     mics = problem.model.mics_m.astype(float).tobytes()
     waves_per_m = problem.spectra.frequency_hz[bins] / problem.model.medium.sound_speed_m_s
-    values, modes = map(np.array, zip(*(_diffuse_modes(mics, w) for w in waves_per_m), strict=True))
+    small = len(problem.model.mics_m) <= _MOST_CACHED_CHANNELS
+    modes_at = _diffuse_modes if small else _diffuse_modes.__wrapped__
+    values, modes = map(np.array, zip(*(modes_at(mics, w) for w in waves_per_m), strict=True))
     measured = np.vecdot(modes, modes @ csm.real).clip(min=1e-12)
     variances = 1 + _DIFFUSE_TO_WHITE * values[:, None]
     cost = np.log(variances).mean(axis=2) + np.log((measured[:, None] / variances).mean(axis=2))

@@ -5,8 +5,6 @@ nodes: less than a beam apart, about equally strong and without a lopsided shape
 that are one source, unless the data shows the gaps between them.
 """
 
-from itertools import combinations
-
 import numpy as np
 
 from sparsebeam_cli.analysis.clusters import components
@@ -22,15 +20,14 @@ from sparsebeam_cli.physics.regions import Mask
 _UNRESOLVED = 2.3
 _CLOSE = 0.2  # two even points this near are rather one short or moving source
 _STRAIGHT, _ROUND = 0.1, 0.5  # a shape's width over its length
-_HALVES = 2.2  # distance over summed standard deviations; sqrt(3) for exact halves
 _HOLLOW = 1.5  # kurtosis; 1.8 for an even line, and 1 for its two ends alone
 _EVEN = 10 ** (-8 / 10)  # the least ratio of two neighbours' powers
-_CORE = 0.5  # of the highest blurred power, down to which a source goes on
 _LOPSIDED = 0.6  # Mardia's skewness; 0 for any symmetric shape, 2 and more for a triangle
 _VAGUE = 0.7  # relative error of two neighbours' powers past which only their sum means anything
-_ALIKE = 0.42
-_CROWD = 9
-_IN_PHASE = 0.8
+_SLOPE = 1.6  # a point with no louder one this near is the top of a hill
+_SADDLE = 0.4
+_CROWD = 9  # this many points in one hill are one source, whatever their shape
+_IN_PHASE = 0.8  # the real part of a coherence
 
 
 def fitted_rows(points: PointFit, weights: Real) -> list[Source]:
@@ -65,54 +62,37 @@ def _groups(points: PointFit, powers: Real, blurred: Real, vague: Mask) -> list[
     distance = separations(signature)
     near = np.triu(distance < _UNRESOLVED, 1)
     even = np.minimum.outer(powers, powers) > _EVEN * np.maximum.outer(powers, powers)
-    together = (even & (distance < _CLOSE)) | (near & vague & vague[:, None])
+    together = even & (distance < _CLOSE)
+    if len(powers) <= FEW:  # in a crowd all are vague, and would chain everything together
+        together |= near & vague & vague[:, None]
     for group in multipoles(points.fit, distance):
         together[group[0], group] = True
     if np.count_nonzero(near & even) < 2:
         return components(together)
     near[near] = _bridged(points, *np.nonzero(near))
     near |= near.T
-    bodies = _bodies(signature, powers, blurred, near, even, points.fit.parameters.shape[1])
-    inside = np.isin(np.arange(len(powers)), np.concatenate([[-1], *bodies]))
-    for body in bodies:
-        together[body[0], body] = True
-    for one, other in combinations(bodies, 2):
-        alike = blurred[other].max() > _ALIKE * blurred[one].max()
-        if alike and near[one][:, other].any() and _overlap(signature, blurred, one, other):
-            together[one[0], other[0]] = True
-    # A weak point at the rim of an extended source belongs to it.
-    for point in np.flatnonzero(~inside):
-        rim = near[point] & inside & (blurred > blurred[point])
-        together[point, np.where(rim, distance[point], np.inf).argmin()] |= rim.any()
+    # In a crowd every beam also picks up the others' side lobes.
+    floor = 0.7 * blurred.min() if len(powers) > FEW else 0
+    for body in _bodies(blurred - floor, near, distance):
+        loud = body[powers[body] > _EVEN * np.sort(powers[body])[-2]] if len(body) > 2 else body
+        crowded = len(loud) >= (_CROWD if len(powers) <= FEW else 2)
+        if crowded or _is_regular(signature[loud], powers[loud], points.fit.parameters.shape[1]):
+            together[body[0], body] = True
     return components(together)
 
 
-def _bodies(
-    signature: Real, powers: Real, blurred: Real, near: Mask, even: Mask, room: int
-) -> list[Index]:
-    """The loud parts of extended sources, found from the loudest point down."""
-    free, bodies = np.ones(len(powers), bool), []
-    while free.any():
-        top = int((blurred * free).argmax())
-        allowed = free & (blurred >= _CORE * blurred[top])
-        core = next(g for g in components(near & np.outer(allowed, allowed)) if top in g)
-        with_rim = (near & even)[core].any(axis=0) & free
-        with_rim[core], free[core] = True, False
-        crowded = with_rim.sum() >= (_CROWD if len(powers) <= FEW else 3)
-        if crowded or _is_regular(signature[with_rim], powers[with_rim], room):
-            bodies.append(core)
-    return bodies
-
-
-def _overlap(signature: Real, powers: Real, one: Index, other: Index) -> bool:
-    """Whether two bodies are no further apart than the halves of one even body would be."""
-    means = [np.average(signature[body], 0, powers[body]) for body in (one, other)]
-    apart = means[0] - means[1]
-    widths = (
-        np.sqrt(np.average(((signature[body] - mean) @ apart) ** 2, 0, powers[body]))
-        for body, mean in zip((one, other), means, strict=True)
-    )
-    return bool(apart @ apart < _HALVES * sum(widths))
+def _bodies(blurred: Real, near: Mask, distance: Real) -> list[Index]:
+    """The hills of the blurred power. Two are one where both reach near the higher top."""
+    points = np.arange(len(blurred))
+    uphill = near & (blurred > blurred[:, None])
+    slopes = np.where(uphill, (blurred - blurred[:, None]) / distance.clip(min=0.5) ** 2, 0)
+    linked = np.zeros_like(near)
+    linked[points, slopes.argmax(axis=1)] = (uphill & (distance < _SLOPE)).any(axis=1)
+    tops = np.empty(len(blurred))
+    for hill in components(linked):
+        tops[hill] = blurred[hill].max()
+    level = np.minimum.outer(blurred, blurred) > _SADDLE * np.maximum.outer(tops, tops)
+    return components(linked | (near & level))
 
 
 def _is_regular(signature: Real, powers: Real, room: int) -> bool:

@@ -9,7 +9,7 @@ from sparsebeam_cli.datatypes import Grid, Real, Source
 _MEMORY_S = 5.0  # a pause in speech, or in a machine's cycle, ends no identity
 _MEMORY_FRAMES = 4
 _MOST_TRACKS = 256
-_REACH_DEG = 20.0
+_REACH_DEG = 30.0
 _REACH_OF_GRID = 0.15  # as a share of the grid's diagonal
 _NEW_VELOCITY_SHARE = 0.5
 
@@ -67,11 +67,12 @@ class Tracker:
         travel = np.array([track.velocity * (time_s - track.time_s) for track in self._tracks])
         missed = np.array([self._frame - track.frame - 1 for track in self._tracks])
         # A source that paused may have stopped anywhere on its way; one that did not, went on.
-        offsets = points[:, None] - last
-        share = np.vecdot(offsets, travel) / np.maximum(np.vecdot(travel, travel), 1e-300)
-        share = np.where(missed > 0, share.clip(0, 1), 1)
-        distance = np.linalg.norm(offsets - share[..., None] * travel, axis=-1)
-        within_reach = distance <= self._reach * np.sqrt(1 + missed.clip(max=3)) + 1e-12
+        shares = np.where(missed > 0, np.linspace(0, 1, 5)[:, None], 1)
+        expected = last + shares[..., None] * travel
+        if self._grid.plane_waves:
+            expected /= np.linalg.norm(expected, axis=-1, keepdims=True).clip(min=1e-12)
+        distance = np.linalg.norm(points[:, None, None] - expected, axis=-1).min(axis=1)
+        within_reach = distance <= self._reach + 1e-12
         # Of two that are about as near, the source that was heard last is the likelier.
         cost = distance + self._reach / 4 * (missed > 0)
         matches: dict[int, _Track] = {}

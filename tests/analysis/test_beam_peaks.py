@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.source_table import GRID, MICS_M, table
 from sparsebeam_cli.physics import grids
-from tests.truth import SPEED_M_S, add_noise, gaussian, line, monopoles, problem_of, steps
+from tests.truth import SPEED_M_S, add_noise, gaussian, line, monopoles, problem_of, ring, steps
 
 SOURCES_M = np.array([[-0.212, 0.013, 1], [0.187, 0.141, 1], [0.04, -0.29, 1]])
 
@@ -44,3 +44,13 @@ def test_a_source_far_below_the_noise_is_listed():
     clean = monopoles(MICS_M, SOURCES_M[0], 3000) @ gaussian(rng, 1, 400)
     (row,) = table(problem_of(add_noise(rng, clean, -20), 3000, MICS_M, GRID), "cbf")
     assert list(row.coordinates.values()) == pytest.approx(SOURCES_M[0], abs=0.03)
+
+
+@pytest.mark.parametrize("frequency_hz", [100, 500, 2000])
+def test_a_clear_source_is_not_taken_for_a_diffuse_field_by_a_tiny_array(frequency_hz):
+    rng, mics_m = np.random.default_rng(4), ring(4, 0.032)
+    transfer = np.exp(2j * np.pi * frequency_hz / SPEED_M_S * mics_m[:, 1:2])
+    snapshots = add_noise(rng, transfer @ gaussian(rng, 1, 200), 20)
+    grid = grids.directions(steps(0, 360, 2))
+    (row,) = table(problem_of(snapshots, frequency_hz, mics_m, grid), "cbf")
+    assert row.coordinates["azimuth_deg"] == pytest.approx(90, abs=10)

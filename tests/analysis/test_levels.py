@@ -32,7 +32,7 @@ def db(power):
     return 10 * np.log10(power)
 
 
-def white_sources(path, sample_rate_hz, duration_s=1.0):
+def white_sources(path, sample_rate_hz, duration_s=3.0):
     """Two sources 6 dB apart, as a 24-bit WAV; returns their power per hertz at the centroid."""
     rng, count = np.random.default_rng(5), round(duration_s * sample_rate_hz)
     densities = np.array([4e-7, 1e-7])

@@ -11,6 +11,12 @@ from tests.truth import SPEED_M_S, add_noise, gaussian, problem_of, ring, steps
 RATE_HZ, FRAME = 16000, 4000
 CIRCLE = {"kind": "directions", "azimuth_deg": {"start": 0, "stop": 360, "step": 2}}
 DOME = CIRCLE | {"elevation_deg": {"start": 0, "stop": 90, "step": 5}}
+FRAMED = {
+    "input": {"sample_rate_hz": RATE_HZ},
+    "array": {"positions": ring().tolist()},
+    "grid": CIRCLE,
+    "spectrum": {"block_size": 512, "range_hz": [300, 4000], "bands": "total", "frame_s": 0.25},
+}
 # One azimuth for each frame, through 360/0; None is a pause.
 WALK_DEG = [341.3, 347.1, 352.9, 358.6, None, None, None, 16.2, 22.4, 27.7, 33.1, None, None]
 
@@ -50,19 +56,25 @@ def walking_talker(rt60_s):
 @pytest.mark.parametrize(("rt60_s", "tolerance_deg"), [(0, 1), (0.3, 3)])
 def test_a_talker_who_walks_and_pauses_is_followed(rt60_s, tolerance_deg):
     samples = walking_talker(rt60_s)
-    spectrum = {"block_size": 512, "range_hz": [300, 4000], "bands": "total", "frame_s": 0.25}
-    config = {
-        "input": {"sample_rate_hz": RATE_HZ},
-        "array": {"positions": ring().tolist()},
-        "grid": CIRCLE,
-        "spectrum": spectrum,
-    }
     talking = [frame for frame, azimuth_deg in enumerate(WALK_DEG) if azimuth_deg is not None]
     for name in ("bbf", "ibf", "srp-phat"):
-        rows = localize(samples, config | {"method": {"name": name}}, jobs=1).sources
+        rows = localize(samples, FRAMED | {"method": {"name": name}}, jobs=1).sources
         assert (rows["time_s"] // 0.25).tolist() == talking
         assert apart_deg(rows["azimuth_deg"], [WALK_DEG[f] for f in talking]).max() < tolerance_deg
         assert not rows["id"].any()
+
+
+def test_a_talker_who_moves_within_a_frame_is_one_row():
+    rng, count = np.random.default_rng(2), 4 * FRAME
+    time_s, speed_deg_s = np.arange(count) / RATE_HZ, 40
+    finely = np.fft.irfft(np.fft.rfft(rng.standard_normal(count)), 16 * count)
+    turn = np.radians(340 + speed_deg_s * time_s)
+    heard_s = time_s + ring()[:, :2] @ [np.cos(turn), np.sin(turn)] / SPEED_M_S
+    samples = np.interp(heard_s, np.arange(16 * count) / 16 / RATE_HZ, finely).T
+    samples += samples.std() / 100 * rng.standard_normal(samples.shape)
+    rows = localize(samples, FRAMED | {"method": {"name": "bbf"}}, jobs=1).sources
+    assert rows["id"].tolist() == [0] * 4
+    assert apart_deg(rows["azimuth_deg"], 340 + speed_deg_s * rows["time_s"]).max() < 1
 
 
 def band(sources, bins=80, snapshots=40):

@@ -31,6 +31,12 @@ def test_a_talker_who_walks_on_during_a_pause_is_the_same_talker():
     assert {identity for frame in follow(frames) for identity in frame} == {0}
 
 
+def test_talkers_who_take_turns_keep_their_identities():
+    assert follow([[180]] * 4 + [[]] * 4 + [[215]] * 4 + [[181]]) == [[0]] * 4 + [[]] * 4 + [
+        [1]
+    ] * 4 + [[0]]
+
+
 def test_crossing_sources_keep_their_ways():
     assert follow([[6 * frame, 123 - 6 * frame] for frame in range(20)]) == [[0, 1]] * 20
 
