@@ -19,6 +19,7 @@ NOISE_FLOOR = 3e-4
 _RIDGE = 1e-10
 _LEAST_NOISE_KEPT = 0.01  # in one step, as the cost is far from quadratic in the noise
 _STEP_LENGTHS = (1.0, 0.5, 0.15, 0.03, 0.003)
+_FEW_LEVELS = 0.1  # of a band's noise levels: so few may simply be clipped
 _OVERSHOOTS = np.array([[1.0], [2.0], [5.0], [20.0]])
 
 
@@ -174,7 +175,7 @@ def _scoring_step(fit: Fit) -> tuple[Real, Real, Real]:
         change = powers - fit.powers
         levels = fit.levels + base - np.vecdot(response, change[:, None, None])
         below = free & (levels < lowest)
-        if not below.any():
+        if below.mean(axis=(1, 2)).max() < _FEW_LEVELS:
             break
         free, usable = free & ~below, (powers > 0) | (fit.powers > 0)
         held = np.where(below, lowest - fit.levels, held)

@@ -135,7 +135,7 @@ def choose(fit: Fit, ratio: Real, margin: Real, edges: Index) -> tuple[Mask, Mas
     peaks |= with_neighbours(support, edges) & wanted
     # A broad hill may hide several sources. Samples of its slopes save rounds in finding them.
     mass = np.cumsum(wanted * (ratio - 1) ** 2, axis=1)
-    marks = np.rint(mass * (_SAMPLES / (mass[:, -1:] + 1e-100)))
+    marks = np.rint(mass * (min(_SAMPLES, fit.data.shape[2]) / (mass[:, -1:] + 1e-100)))
     return kept, peaks | (np.diff(marks, axis=1, prepend=0) > 0)
 
 
