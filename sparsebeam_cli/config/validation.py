@@ -107,8 +107,8 @@ def _unknown_key(model: type[Section], keys: KeyPath, content: dict[Any, Any]) -
         if any(key in each.model_fields for each in _sections_under([model], field, method)):
             return f"unknown key {name}; did you mean {field}.{key}?"
     siblings = reduce(getitem, parents, content)
-    unused = [each for each in valid if each not in siblings] or valid
-    nearest = difflib.get_close_matches(str(key).lower(), unused, n=1, cutoff=0.5)
+    nearest = difflib.get_close_matches(str(key).lower(), valid, n=2, cutoff=0.65)
+    nearest.sort(key=lambda each: each in siblings)  # a key that is missing is the likelier
     advice = f"did you mean {nearest[0]}?" if nearest else f"use one of {', '.join(valid)}"
     return f"unknown key {name}; {advice}"
 
