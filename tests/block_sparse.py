@@ -87,7 +87,7 @@ def in_phase_line(rng, n_snapshots=200):
 
 
 def cvxpy_problem(columns, data, terms, mu_2=0.0):
-    """The objective for `terms` of (mu, matrix), and its variable, (N, 2 R): real, then imaginary."""
+    """For `terms` of (mu, matrix); also its variable, (N, 2 R): real parts, then imaginary."""
     import cvxpy as cp
 
     rank = data.shape[1]

@@ -19,7 +19,7 @@ from sparsebeam_cli.physics.propagation import Propagation
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.settings import NumbersOrFile
 from sparsebeam_cli.solvers.regularisation import most_probable
-from sparsebeam_cli.solvers.statement import SMALLEST_SINGULAR_VALUE
+from sparsebeam_cli.solvers.statement import beam_power, regularised_inverse
 
 
 class LeastSquares(Options):
@@ -46,6 +46,15 @@ class Penalised(Options):
 
     def penalties(self, grid: Grid) -> Penalties:
         return on_cells(grid)
+
+    def groups(self, n_bins: int, model: Propagation) -> list[slice]:
+        """The bins that are solved together."""
+        if not self.broadband:
+            return [slice(f, f + 1) for f in range(n_bins)]
+        entries = n_bins * len(model.mics_m) * len(model.points)
+        fix = "use narrower bands, a coarser grid or method.broadband: false"
+        refuse_above(MAX_TRANSFER_ENTRIES // 4, entries, "bins x channels x grid points", fix)
+        return [slice(0, n_bins)]
 
 
 class Lasso(Penalised):
@@ -99,7 +108,7 @@ def minimum_norm(problem: Problem, options: LeastSquares | Tikhonov) -> list[Est
     estimates = []
     for matrix, data in zip(transfer, problem.spectra.factor, strict=True):
         # The SVD, since forming A A^H would lose the small singular values that mu_2 = 0 needs.
-        left, singular, _ = np.linalg.svd(np.linalg.qr(matrix.conj().T, "r").conj().T)
+        left, singular, _ = np.linalg.svd(np.transpose(np.linalg.qr(matrix.T, "r")))
         eigenvalues = np.pad(singular**2, (0, len(left) - len(singular)))
         energies = np.sum(abs(left.conj().T @ data) ** 2, axis=1)
         total = energies.sum()
@@ -109,16 +118,14 @@ def minimum_norm(problem: Problem, options: LeastSquares | Tikhonov) -> list[Est
             mu_2 = float(most_probable(eigenvalues, shares, np.ones(len(left)))[1])
             # Where A A^H is nearly white, the evidence can take a source for noise.
             mu_2 = min(mu_2, eigenvalues.mean())
-        seen = eigenvalues + mu_2 > SMALLEST_SINGULAR_VALUE**2 * eigenvalues[0]
-        inverse = seen / np.where(seen, eigenvalues + mu_2, 1)
+        inverse = regularised_inverse(eigenvalues, mu_2)
         mixer = (left * inverse) @ left.conj().T
-        rows = (mixer @ data).conj().T @ matrix
         misfit = energies @ (1 - eigenvalues * inverse) ** 2
         diagnostics = {"converged": 1.0, "iterations": 0.0, "gap": 0.0}
         diagnostics["explained"] = 1 - misfit / total if total else 0.0
         if isinstance(options, Tikhonov):
             diagnostics["mu_2"] = mu_2
-        power = gains * np.vecdot(rows, rows, axis=0).real
+        power = gains * beam_power(matrix, mixer @ data)
         estimates.append(Estimate(power, diagnostics, FilterField(gains, mixer, blurs=True)))
     return estimates
 
@@ -128,15 +135,11 @@ def penalised(problem: Problem, options: Penalised) -> list[Estimate]:
     from sparsebeam_cli.estimators.block_sparse_fit import fit  # numba is slow to import
 
     spectra, model = problem.spectra, problem.model
-    n_bins = len(spectra.frequency_hz)
-    if options.broadband:
-        entries = n_bins * len(model.mics_m) * problem.grid.size
-        fix = "use narrower bands, a coarser grid or method.broadband: false"
-        refuse_above(MAX_TRANSFER_ENTRIES // 2, entries, "bins x channels x grid points", fix)
+    groups = options.groups(len(spectra.frequency_hz), model)
     transfer, to_pressure = unit_columns(model, spectra.frequency_hz)
     prior = options.penalties(problem.grid)
     estimates = []
-    for bins in [slice(None)] if options.broadband else (slice(f, f + 1) for f in range(n_bins)):
+    for bins in groups:
         data = spectra.factor[bins]
         fitted = fit(transfer[bins], data, spectra.n_independent, prior, options)
         for rows, explained, scale in zip(

@@ -16,7 +16,7 @@ from sparsebeam_cli.estimators.penalties import Penalties
 from sparsebeam_cli.solvers.nonnegative_cuts import components
 from sparsebeam_cli.solvers.products import apply_rows, row_norms
 from sparsebeam_cli.solvers.refit import Refit, refit, sharpened
-from sparsebeam_cli.solvers.statement import Solution, Statement
+from sparsebeam_cli.solvers.statement import Solution, Statement, beam_power, energy
 from sparsebeam_cli.solvers.working_set import solve
 
 Solver = Callable[[Statement, float, Solution | None], Solution]
@@ -50,6 +50,7 @@ class _Style(NamedTuple):
     first: tuple[float, float]
     later: tuple[float, float]
     sharpens: bool = False
+    handicap: float = 0.0  # nats by which it must beat the styles before it
 
 
 def weighted(statement: Statement, penalties: Penalties, mus: Mus) -> Statement:
@@ -72,7 +73,7 @@ def choose(
         for other in rivals:
             # Narrow sources can fit any noise, so they do not get to measure it first.
             rival = search.reweighted(search.fit(other.first, noise), other)
-            if search.length(rival) < search.length(best) + 1:  # a tie goes to the narrower
+            if search.length(rival) + other.handicap < search.length(best):
                 best, style = rival, other
         best = search.reweighted(best, style, tolerance, solver)
     return best._replace(solution=best.solution._replace(iterations=search.iterations))
@@ -85,7 +86,7 @@ def _styles(search: "_Search") -> list[_Style]:
     n_differences = len(penalties.sparsity) - n_cells
     cell_weights = penalties.sparsity[:n_cells][penalties.sparsity[:n_cells] > 0]
     typical = float(cell_weights.mean()) if len(cell_weights) else 1.0
-    points = _Style((3 / typical, 0), (4 / typical, 0))
+    points = _Style((3 / typical, 0), (4 / typical, 0), handicap=-1)
     if n_differences == 0 or (len(cell_weights) and search.given.mu_tv == 0):
         return [points]
 
@@ -102,16 +103,19 @@ def _styles(search: "_Search") -> list[_Style]:
     if on_a_line:
         return [_Style((0.8, 3.5 * reach), (2, 5.5 * reach), sharpens=True), points]
     # So little TV that it evens a line out along its length, and cannot widen it.
-    trace = 0.6 * min(contrasts[n_differences // 10], 0.5) ** 2
-    return [_Style((2.5, 0.7), (4, 1.2), sharpens=True), _Style((3, trace), (4, 1.5)), points]
+    trace = float(np.clip(0.6 * contrasts[n_differences // 10] ** 2, 0.035, 0.15))
+    return [
+        _Style((2.5, 0.7), (4, 1.2), sharpens=True),
+        _Style((3, trace), (4, 2.5), handicap=10),
+        points,
+    ]
 
 
 class _Search:
     def __init__(self, statement: Statement, penalties: Penalties, given: Mus) -> None:
         self.statement, self.penalties, self.given = statement, penalties, given
-        pull = statement.data.conj().mT @ statement.transfer
-        self.energy = float(np.vdot(statement.data, statement.data).real)
-        peak_power = np.vecdot(pull, pull, axis=1).real.sum(axis=0).max()
+        self.energy = energy(statement.data)
+        peak_power = beam_power(statement.transfer, statement.data).max()
         self.peak = float(max(peak_power, 1e-12 * self.energy)) ** 0.5
         self.n_mics = statement.data.shape[1]
         self.iterations = 0
@@ -134,8 +138,8 @@ class _Search:
         norms = self.norms(x)
         strongest = max(norms[: self.penalties.grid.size].max(), 1e-6 * self.peak)
         # A row's weight halves at three times the noise, on the scale of the strongest cell.
-        eased = (self.given.mu_1 is None) * (self.penalties.sparsity > 0)
-        eased = eased + (self.given.mu_tv is None) * self.penalties.fusion
+        eased = (self.given.mu_1 is None) * np.sign(self.penalties.sparsity)
+        eased += (self.given.mu_tv is None) * self.penalties.fusion
         easing = 1 + eased * norms * (self.peak / (3 * noise * strongest))
         fit = self.fit(style.later, noise, last, easing, tolerance, solver)
         return fit._replace(reweightings=last.reweightings + 1)
@@ -167,7 +171,7 @@ class _Search:
         misfit = fit.refit.misfit + self.n_mics * (_LEAST_NOISE * self.peak) ** 2
         freedom = fit.refit.freedom
         values = 10 * freedom * (1 + freedom / self.n_mics)
-        return self.n_mics * np.log(misfit) + values + 7 * len(self.pieces(fit.refit.x))
+        return self.n_mics * np.log(misfit) + values + 12 * len(self.pieces(fit.refit.x))
 
     def norms(self, x: Real) -> Real:
         product = np.empty((len(self.penalties.sparsity), x.shape[1]))
@@ -176,7 +180,7 @@ class _Search:
 
     def pieces(self, x: Real) -> list[Index]:
         """The connected sets of cells that are not zero."""
-        active = x.any(axis=1)
+        active = row_norms(x) > 0
         edges = self.penalties.grid.edges
         labels = components(edges[active[edges].all(axis=1)], len(x))[active]
         cells = np.flatnonzero(active)

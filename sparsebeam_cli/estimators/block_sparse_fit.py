@@ -9,7 +9,7 @@ from sparsebeam_cli.estimators.block_sparse_auto import Mus, choose, weighted
 from sparsebeam_cli.estimators.mu import absolute
 from sparsebeam_cli.estimators.penalties import Penalties
 from sparsebeam_cli.solvers.signal_part import signal_part
-from sparsebeam_cli.solvers.statement import Statement
+from sparsebeam_cli.solvers.statement import Solution, Statement
 from sparsebeam_cli.solvers.working_set import solve
 
 if TYPE_CHECKING:
@@ -21,10 +21,16 @@ class Fitted(NamedTuple):
     rows: Complex  # (F, K, R), the coefficients of the unit columns
     explained: Real  # (F,)
     diagnostics: dict[str, float]
+    solution: Solution | None = None
 
 
 def fit(
-    transfer: Complex, data: Complex, n_independent: float, prior: Penalties, options: "Penalised"
+    transfer: Complex,
+    data: Complex,
+    n_independent: float,
+    prior: Penalties,
+    options: "Penalised",
+    start: Solution | None = None,
 ) -> Fitted:
     settings = options.mus
     automatic = "auto" in settings.values()
@@ -39,14 +45,14 @@ def fit(
     solver = solve
     if options.solver == "osqp":
         from sparsebeam_cli.solvers.polygon import solve_polygons as solver
-    columns = _signal(data, n_independent) if automatic else without_empty_columns(data)
+    columns = _signal(data, n_independent) if automatic else _without_empty_columns(data)
     statement = Statement(transfer, columns, prior.rows, prior.sparsity, 0.0, prior.cell_order)
     if automatic:
         chosen = choose(statement, prior, mus, options.tolerance, solver)
         mus, solution, x = chosen.mus, chosen.solution, chosen.refit.x
         record = {"reweightings": float(chosen.reweightings), "refitted": 1.0}
     else:
-        solution = solver(weighted(statement, prior, mus), options.tolerance, None)
+        solution = solver(weighted(statement, prior, mus), options.tolerance, start)
         x, record = solution.x, {}
 
     cells = np.flatnonzero(x.any(axis=1))
@@ -62,10 +68,12 @@ def fit(
         **{key: getattr(mus, key) for key in settings},
         **record,
     }
-    return Fitted(cells, rows, explained / np.where(total > 0, total, 1), diagnostics)
+    return Fitted(cells, rows, explained / np.where(total > 0, total, 1), diagnostics, solution)
 
 
-def _value(key, setting, transfer, data, prior) -> float | None:
+def _value(
+    key: str, setting: float | str, transfer: Complex, data: Complex, prior: Penalties
+) -> float | None:
     if isinstance(setting, str) and setting != "auto":
         return absolute(setting, full_scale(key, transfer, data, prior))
     return absolute(setting, 1.0)
@@ -78,10 +86,10 @@ def full_scale(key: str, transfer: Complex, data: Complex, prior: Penalties) -> 
     return prior.full_scale(transfer, data)
 
 
-def without_empty_columns(data: Complex) -> Complex:
+def _without_empty_columns(data: Complex) -> Complex:
     """A CSM of low rank ends in columns of rounding error, which would only cost time."""
     if data.shape[2] > 1:
-        energy = np.vecdot(data, data, axis=1).real.sum(axis=0)
+        energy = np.sum(abs(data) ** 2, axis=(0, 1))
         data = data[..., : np.flatnonzero(energy >= 1e-14 * energy.max())[-1] + 1]
     return np.array(data, complex, order="C")
 

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator
 _SHARE = re.compile(r"(\d+\.?\d*|\.\d+)(e[-+]?\d+)?\s*%")
 
 
-def _checked(value: Any) -> Any:
+def checked(value: Any) -> Any:
     if isinstance(value, str):
         value = value.strip().lower()
         if value == "auto" or _SHARE.fullmatch(value):
@@ -18,7 +18,7 @@ def _checked(value: Any) -> Any:
     raise ValueError("write auto, a share such as 10%, or a number that is not negative")
 
 
-Mu = Annotated[float | str, BeforeValidator(_checked)]
+Mu = Annotated[float | str, BeforeValidator(checked)]
 
 
 def absolute(mu: float | str, scale: float) -> float | None:

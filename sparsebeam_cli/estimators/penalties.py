@@ -9,7 +9,7 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Grid, Index, Real
 from sparsebeam_cli.errors import InputError
-from sparsebeam_cli.solvers.statement import Rows
+from sparsebeam_cli.solvers.statement import Rows, beam_power
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ class Penalties:
             weighted = self.sparsity[:size] > 0
             if not weighted.all():
                 data = _unexplained(transfer[..., ~weighted], data)
-            pull = np.sqrt(np.einsum("frn,frn->n", *2 * [abs(data.conj().mT @ transfer)]))
+            pull = np.sqrt(beam_power(transfer, data))
             return 2 * float((pull[weighted] / self.sparsity[:size][weighted]).max())
         n_rows = len(self.sparsity) - size
         if n_rows == 0:
@@ -119,7 +119,7 @@ def on_cells(grid: Grid, weights: list[float] | list[list[float]] | None = None)
         return Penalties(grid, _below_diagonal(size), table.ravel(), np.zeros(size))
     if table.ndim != 2 or table.shape[1] != size:
         raise InputError(
-            f"method.weights is {' x '.join(map(str, table.shape))} but the grid has {size} points; "
+            f"method.weights is {' x '.join(map(str, table.shape))} for {size} grid points; "
             f"give one weight for each point, or a matrix with {size} columns."
         )
     counts = np.count_nonzero(table, axis=1)

@@ -12,7 +12,7 @@ import numpy as np
 from sparsebeam_cli.datatypes import Complex, Real
 from sparsebeam_cli.solvers.compiled import compiled
 from sparsebeam_cli.solvers.products import add_adjoint, apply_rows, row_dot, row_norms
-from sparsebeam_cli.solvers.statement import Rows, Statement
+from sparsebeam_cli.solvers.statement import Rows, Statement, energy
 
 _MARGIN = 0.99  # an overloaded cell sheds a little more than it must, so that the sweeps end
 _MOST_SWEEPS = 200
@@ -50,20 +50,16 @@ def certify(
     load, traffic = np.zeros((2, len(x)))
     worst, stray = _complete(rows, weights, unbalanced, dual, load, traffic)
 
-    data_energy, strength = _energy(data), norms[: len(x)]
-    ridge_energy = ridge * _energy(x) if ridge else 0.0
-    objective = _energy(residual) + ridge_energy + float(weights @ norms)
-    overlap, squared = float(np.vdot(balanced, data).real), _energy(balanced) + ridge_energy
+    data_energy, strength = energy(data), norms[: len(x)]
+    ridge_energy = ridge * energy(x) if ridge else 0.0
+    objective = energy(residual) + ridge_energy + float(weights @ norms)
+    overlap, squared = float(np.vdot(balanced, data).real), energy(balanced) + ridge_energy
     scale = 1 / worst if worst * overlap > squared else max(overlap, 0) / max(squared, 1e-300)
     # A cell without a weight has no dual to absorb rounding errors: they count against the bound.
     unproven = stray and stray * (float(strength.max()) + (data_energy / len(x)) ** 0.5)
     bound = max(scale * (2 * overlap - scale * squared - unproven), 0)
     gap = max(objective - bound, 0.0) / max(objective, 1e-9 * data_energy, 1e-300)
     return Verdict(gap, objective, strength, load, traffic)
-
-
-def _energy(values: Real | Complex) -> float:
-    return float(np.vdot(values, values).real)
 
 
 @compiled

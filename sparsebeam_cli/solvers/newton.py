@@ -12,6 +12,7 @@ from sparsebeam_cli.solvers.products import (
     residual_of,
     row_norms,
 )
+from sparsebeam_cli.solvers.statement import energy
 from sparsebeam_cli.solvers.subproblem import Subproblem
 
 _MOST_STEPS = 60
@@ -42,7 +43,7 @@ def newton(
     residual = residual_of(transfer, data, x)
     apply_rows(rows, x, split)
     norms = row_norms(split)
-    objective = float(np.vdot(residual, residual).real + norms.sum())
+    objective = energy(residual) + float(norms.sum())
     bounds[:] = norms * (1 + setback) + 3 * setback * objective / n_rows
     tails[cones.DUAL] = dual * ((1 - setback) / np.maximum(row_norms(dual), 1))[:, None]
 
@@ -71,29 +72,39 @@ def newton(
         cones.correct(goal / n_rows, heads, tails)
         change, reach = head_for_target()
         length = min(1.0, 0.98 * reach)
-        if not (length > 1e-6 and np.vdot(change, change) < np.inf):  # rounding has taken over
+        if not (length > 1e-6 and energy(change) < np.inf):  # rounding has taken over
             break
         cones.advance(length, change, x, heads, tails)
         apply_rows(rows, x, split)
         residual = residual_of(transfer, data, x)
-        objective = float(np.vdot(residual, residual).real + bounds.sum())
-        objective += ridge and ridge * float(np.vdot(x, x))
+        objective = energy(residual) + float(bounds.sum()) + (ridge and ridge * energy(x))
         imbalance *= 1 - min(length, 0.999)
         steps += 1
 
     dual[:] = tails[cones.DUAL]
     if careful:
         residual = _rebalance(system, x, dual, residual)
-    # A cell whose dual has room to spare is zero at the minimum, but only tiny on the path.
-    room = rows.coefficients[: len(x)] * (1 - row_norms(dual[: len(x)]))
-    for share in (1e-2, 1e-4, 1e-6, 1e-8):
-        snapped = x * (row_norms(x) >= share * room)[:, None]
-        if careful:  # under a heavy TV term even a tiny change can cost more than the tolerance
-            apply_rows(rows, snapped, step)
-        if not careful or row_norms(step).sum() <= row_norms(split).sum() + tolerance * objective:
-            x[:] = snapped
-            break
+    _snap_to_zero(problem, x, dual, objective)
     return residual, steps
+
+
+def _snap_to_zero(problem: Subproblem, x: Real, dual: Real, objective: float) -> None:
+    """A cell whose dual has room to spare is zero at the minimum, but only tiny on the path.
+
+    As many become zero as can without passing `objective`, for which the gap is proven.
+    """
+    transfer, data, rows, ridge = problem[:4]
+    room = rows.coefficients[: len(x)] * (1 - row_norms(dual[: len(x)]))
+    strength, product = row_norms(x), np.empty_like(dual)
+    for share in (100, 3, 0.1, 1e-3, 1e-5, 1e-7):
+        if share * ridge > 0.5:  # the ridge's pull is part of the load, which would pass 1
+            continue
+        snapped = x * (strength >= share * room)[:, None]
+        apply_rows(rows, snapped, product)
+        misfit = energy(residual_of(transfer, data, snapped))
+        if misfit + row_norms(product).sum() + (ridge and ridge * energy(snapped)) <= objective:
+            x[:] = snapped
+            return
 
 
 def _rebalance(system: SparseSystem | RowSystem, x: Real, dual: Real, residual: Complex) -> Complex:

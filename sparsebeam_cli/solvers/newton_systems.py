@@ -151,7 +151,7 @@ def solve_refined(
     for iteration in range(_MOST_REFINEMENTS):
         guess = left.copy()
         system.solve(guess)
-        size = np.vdot(guess, left)
+        size = float(np.vdot(guess, left))
         first = size if iteration == 0 else first
         if not 1e-14 * first < size < 1e6 * first:
             break

@@ -7,7 +7,7 @@ import numpy as np
 from sparsebeam_cli.datatypes import Index, Real
 from sparsebeam_cli.solvers.admm import quadratic_step
 from sparsebeam_cli.solvers.products import add_adjoint, apply_rows, residual_of, row_norms
-from sparsebeam_cli.solvers.statement import Statement
+from sparsebeam_cli.solvers.statement import Statement, beam_power, energy
 from sparsebeam_cli.solvers.subproblem import restrict
 
 _FUSED = 1e-4  # of the strongest cell: how far a row at zero may move
@@ -26,7 +26,7 @@ def refit(statement: Statement, x: Real, noise_power: float) -> Refit:
     """
     strength = row_norms(x)
     if not strength.any():
-        return Refit(x, np.vdot(statement.data, statement.data).real, 0.0)
+        return Refit(x, energy(statement.data), 0.0)
     problem = restrict(statement._replace(weights=np.sign(statement.weights)), strength > 0)
     local = x[problem.cells]
     split = np.empty((len(problem.rows.starts) - 1, x.shape[1]))
@@ -40,7 +40,7 @@ def refit(statement: Statement, x: Real, noise_power: float) -> Refit:
     x = np.zeros_like(x)
     x[problem.cells] = local
     freedom = np.vdot(gain, problem.transfer).real / len(gain)
-    return Refit(x, np.vdot(residual, residual).real, freedom)
+    return Refit(x, energy(residual), freedom)
 
 
 def sharpened(statement: Statement, x: Real, pieces: list[Index], noise_power: float) -> Real:
@@ -57,12 +57,12 @@ def sharpened(statement: Statement, x: Real, pieces: list[Index], noise_power: f
     for cells, needed in [*((piece, -0.5) for piece in pieces if len(piece) > 1), (None, clear)]:
         columns = transfer if cells is None else transfer[..., cells]
         rest = residual if cells is None else residual + columns @ by_bin[:, cells]
-        pull = (rest.conj().mT @ columns).conj()
-        best = np.vecdot(pull, pull, axis=1).real.sum(axis=0).argmax()
-        left = rest - columns[..., best, None] * pull[:, None, :, best]
-        if np.vdot(residual, residual).real - np.vdot(left, left).real > needed * noise_power:
+        best = beam_power(columns, rest).argmax()
+        row = columns[:, None, :, best].conj() @ rest
+        left = rest - columns[..., best, None] * row
+        if energy(residual) - energy(left) > needed * noise_power:
             if cells is not None:
                 x[cells] = 0
-            by_bin[:, best if cells is None else cells[best]] += pull[..., best]
+            by_bin[:, best if cells is None else cells[best]] += row[:, 0]
             residual = left
     return x

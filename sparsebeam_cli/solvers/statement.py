@@ -8,9 +8,9 @@ row is its 2-norm. Solvers hold X as real numbers, (N, C) with C = 2 F R.
 
 from typing import NamedTuple
 
-from sparsebeam_cli.datatypes import Complex, Index, Real
+import numpy as np
 
-SMALLEST_SINGULAR_VALUE = 1e-6  # of the largest: below it, least squares treats A as blind
+from sparsebeam_cli.datatypes import Complex, Index, Real
 
 
 class Rows(NamedTuple):
@@ -41,3 +41,19 @@ class Solution(NamedTuple):
     def values(self) -> Complex:
         """X as complex numbers, (N, F R)."""
         return self.x.view(complex)
+
+
+def beam_power(transfer: Complex, data: Complex) -> Real:
+    """The squared row norms of A^H Y, over all bins, (N,)."""
+    beams = (data.conj().mT @ transfer).reshape(-1, transfer.shape[-1])
+    return (beams.real**2 + beams.imag**2).sum(axis=0)
+
+
+def energy(values: Real | Complex) -> float:
+    return float(np.vdot(values, values).real)
+
+
+def regularised_inverse(eigenvalues: Real, ridge: float) -> Real:
+    """1 / (eigenvalue of A A^H + ridge), or 0 where A is blind."""
+    seen = eigenvalues + ridge > 1e-12 * eigenvalues.max(axis=-1, keepdims=True)
+    return seen / np.where(seen, eigenvalues + ridge, 1)

@@ -15,7 +15,7 @@ from sparsebeam_cli.solvers.envelope import envelope_offsets
 from sparsebeam_cli.solvers.newton import newton
 from sparsebeam_cli.solvers.newton_systems import RowSystem, SparseSystem
 from sparsebeam_cli.solvers.products import residual_of
-from sparsebeam_cli.solvers.statement import SMALLEST_SINGULAR_VALUE, Solution, Statement
+from sparsebeam_cli.solvers.statement import Solution, Statement, energy, regularised_inverse
 from sparsebeam_cli.solvers.subproblem import Subproblem, gather_dual, restrict, scatter_dual
 
 _MOST_ITERATIONS = 10_000
@@ -32,7 +32,7 @@ def solve(statement: Statement, tolerance: float, start: Solution | None = None)
     transfer, data = statement.transfer, statement.data
     n_bins, _, n_cells = transfer.shape
     width = 2 * n_bins * data.shape[2]
-    if not (statement.ridge or statement.weights.any()):
+    if not statement.weights.any():
         return _least_squares(statement)
     if start is None:
         x, dual = np.zeros((n_cells, width)), np.zeros((len(statement.weights), width))
@@ -68,7 +68,7 @@ def solve(statement: Statement, tolerance: float, start: Solution | None = None)
             )
             finishes, steps = finishes + 1, max(steps, 1)
         else:
-            size = verdict.strength.max() or 0.15 * np.vdot(data, data).real ** 0.5
+            size = verdict.strength.max() or 0.15 * energy(data) ** 0.5
             steps = int(stride)
             balanced = admm(problem, local_x, local_dual, size, steps)
             spent_ns += (steps + 10) * iteration_ns
@@ -91,18 +91,20 @@ def solve(statement: Statement, tolerance: float, start: Solution | None = None)
 
 
 def _least_squares(statement: Statement) -> Solution:
-    """Without a penalty there are many minima; this is the one of least norm."""
-    values = np.linalg.pinv(statement.transfer, rcond=SMALLEST_SINGULAR_VALUE) @ statement.data
+    """Without a ridge there are many minima; this is the one of least norm."""
+    left, singular, right = np.linalg.svd(statement.transfer, full_matrices=False)
+    gains = singular * regularised_inverse(singular**2, statement.ridge)
+    values = right.conj().mT @ (gains[..., None] * (left.conj().mT @ statement.data))
     x = np.ascontiguousarray(values.swapaxes(0, 1)).reshape(values.shape[1], -1).view(float)
-    misfit = np.linalg.norm(statement.data - statement.transfer @ values) ** 2
-    return Solution(x, np.zeros((len(statement.weights), x.shape[1])), 0.0, 0, misfit)
+    objective = energy(statement.data - statement.transfer @ values) + statement.ridge * energy(x)
+    return Solution(x, np.zeros((len(statement.weights), x.shape[1])), 0.0, 0, objective)
 
 
 def _with_most_loaded(kept: Index, verdict: Verdict, least_load: float) -> Index:
     """Neighbouring columns are alike and overload together, so take in only so many at a time."""
     need = verdict.load + 0.1 * verdict.traffic
     wanted = (need > least_load) & ~kept
-    room = max(_FIRST_CELLS, np.count_nonzero(kept))
+    room = max(_FIRST_CELLS, int(np.count_nonzero(kept)))
     if np.count_nonzero(wanted) > room:
         wanted &= need >= np.partition(need[wanted], -room)[-room]
     return kept | wanted

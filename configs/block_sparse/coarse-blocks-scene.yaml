@@ -1,0 +1,9 @@
+# Fig. 2: two extended sources on a 5 degree grid.
+# An rms of 0.2236 Pa, 1 / sqrt(20), is an amplitude of 1 on the paper's unit-norm columns.
+seed: 0
+array: {positions: line-20.csv, reference: [0, 0, 0]}
+sources:
+  - {angle_deg: {start: -30, stop: -20, step: 5}, rms_pa: 0.1118, signal: tone}
+  - {angle_deg: {start: 0, stop: 20, step: 5}, rms_pa: 0.2236, signal: tone}
+snr_db: 20
+spectra: {frequencies_hz: [1715], snapshots: 1}

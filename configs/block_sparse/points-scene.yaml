@@ -1,0 +1,10 @@
+# Fig. 1: three plane waves.
+# An rms of 0.2236 Pa, 1 / sqrt(20), is an amplitude of 1 on the paper's unit-norm columns.
+seed: 0
+array: {positions: line-20.csv, reference: [0, 0, 0]}
+sources:
+  - {angle_deg: -5, rms_pa: 0.2236, signal: tone}
+  - {angle_deg: 0, rms_pa: 0.1342, signal: tone}
+  - {angle_deg: 20, rms_pa: 0.0447, signal: tone}
+snr_db: 20
+spectra: {frequencies_hz: [1715], snapshots: 1}

@@ -1,0 +1,158 @@
+"""`mu: auto`. benchmarks/block_sparse_accuracy.py runs the same scenes with more seeds."""
+
+import tracemalloc
+
+import h5py
+import numpy as np
+import pytest
+
+from sparsebeam_cli import localize
+from sparsebeam_cli.physics import grids
+from tests.block_sparse import (
+    PLANE,
+    amplitude_error,
+    best_fixed_error,
+    figure_6,
+    in_phase_line,
+    line_problem,
+    observed,
+    point_columns,
+    random_scene,
+    run,
+)
+from tests.commands import ROOT
+from tests.truth import add_noise, gaussian, monopoles, problem_of, ring, spiral, steps
+
+
+def test_figure_6_comes_out_within_15_percent():
+    rng = np.random.default_rng(100)
+    truths = [figure_6(rng) for _ in range(50)]
+    errors = [amplitude_error(observed(rng, x), x) for x in truths]
+    assert np.median(errors) <= 0.15
+
+
+def test_auto_is_near_the_best_fixed_mu_on_random_scenes():
+    rng, ratios = np.random.default_rng(101), []
+    for _ in range(15):
+        x = random_scene(rng)
+        problem = observed(rng, x)
+        ratios.append(amplitude_error(problem, x) / best_fixed_error(problem, x, count=5))
+    assert np.median(ratios) <= 1.5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_line_in_phase_stays_thin_and_even(seed):
+    problem, on_line = in_phase_line(np.random.default_rng(seed))
+    (estimate,) = run(problem, "fused-lasso")
+    along = estimate.power[on_line]
+    assert along.std() / along.mean() <= 0.3
+    assert along.sum() >= 0.85 * estimate.power.sum()
+    assert estimate.diagnostics["converged"]
+
+
+def test_a_patch_in_phase_keeps_its_outline():
+    inside = (abs(PLANE.points[:, 0] - 0.1) < 0.11) & (abs(PLANE.points[:, 1]) < 0.16)
+    rng = np.random.default_rng(0)
+    pattern = point_columns(spiral(), PLANE.points[inside], 3000).sum(axis=1, keepdims=True)
+    problem = problem_of(add_noise(rng, pattern * gaussian(rng, 1, 100), 20), 3000, spiral(), PLANE)
+    power = run(problem, "fused-lasso")[0].power
+    assert np.array_equal(power > 0.25 * power.max(), inside)
+
+
+@pytest.mark.parametrize("name", ["fused-lasso", "lasso"])
+@pytest.mark.parametrize(("n_snapshots", "snr_db"), [(1, 30), (6, 20), (100, 5), (100, 300)])
+@pytest.mark.parametrize(("n_mics", "frequency_hz"), [(16, 1500), (128, 4000)])
+def test_point_sources_keep_their_place_and_level(name, n_snapshots, snr_db, n_mics, frequency_hz):
+    rng = np.random.default_rng(1)
+    places_m, rms = np.array([[0.2, 0.1, 1], [-0.26, -0.19, 1]]), np.array([1, 0.5])
+    signals = gaussian(rng, 2, n_snapshots)
+    signals *= (rms / np.sqrt(np.mean(abs(signals) ** 2, axis=1)))[:, None]
+    data = add_noise(rng, monopoles(spiral(n_mics), places_m, frequency_hz) @ signals, snr_db)
+    (estimate,) = run(problem_of(data, frequency_hz, spiral(n_mics), PLANE), name)
+    points_m = PLANE.points[estimate.field.cells]
+    for place_m, true_rms in zip(places_m, rms, strict=True):
+        near = np.linalg.norm(points_m - place_m, axis=1) < 0.15
+        power = estimate.power[estimate.field.cells[near]]
+        assert np.linalg.norm(power @ points_m[near] / power.sum() - place_m) < 0.025
+        found_rms = np.linalg.norm(estimate.field.rows[near].sum(axis=0))
+        assert 20 * np.log10(found_rms / true_rms) == pytest.approx(0, abs=0.7)
+
+
+def test_four_microphones_find_a_direction():
+    mics_m, grid, rng = ring(4, 0.04), grids.directions(steps(0, 358, 2)), np.random.default_rng(2)
+    wave = np.exp(2j * np.pi * 2000 / 343 * mics_m @ grid.points[35])[:, None]
+    data = add_noise(rng, wave * np.sign(gaussian(rng, 1, 50)), 20)
+    power = run(problem_of(data, 2000, mics_m, grid), "fused-lasso")[0].power
+    assert power.argmax() == 35
+    assert 10 * np.log10(power.max()) == pytest.approx(0, abs=0.5)
+
+
+@pytest.mark.parametrize("name", ["fused-lasso", "lasso", "tv", "elastic-net", "tikhonov"])
+def test_the_choice_is_free_of_scale_and_is_recorded(name):
+    rng = np.random.default_rng(3)
+    data = observed(rng, figure_6(rng)).spectra.snapshots[0]
+    small, large = (run(line_problem(scale * data), name)[0] for scale in (1e-6, 1e6))
+    np.testing.assert_allclose(large.power, 1e24 * small.power, atol=1e-4 * large.power.max())
+    for key in (key for key in small.diagnostics if key.startswith("mu_")):
+        growth = 1 if key == "mu_2" else 1e12
+        assert 0 < large.diagnostics[key] == pytest.approx(growth * small.diagnostics[key], 1e-4)
+    assert name == "tikhonov" or small.diagnostics["refitted"]
+
+
+def test_a_mu_that_is_given_stays_beside_one_that_is_auto():
+    rng = np.random.default_rng(4)
+    problem = observed(rng, figure_6(rng))
+    for key, other in (("mu_1", "mu_tv"), ("mu_tv", "mu_1")):
+        found = run(problem, "fused-lasso", **{key: 0.5})[0].diagnostics
+        assert found[key] == 0.5
+        assert found[other] > 0
+
+
+def test_a_large_grid_needs_little_memory():
+    rng, grid = np.random.default_rng(5), grids.positions(*2 * [steps(-0.5, 0.5, 0.01)], 1.0)
+    clean = monopoles(spiral(), [[0.1, 0.2, 1], [-0.2, 0, 1]], 4000) @ gaussian(rng, 2, 100)
+    problem = problem_of(add_noise(rng, clean, 20), 4000, spiral(), grid)
+    run(observed(rng, figure_6(rng)), "fused-lasso")  # compiling is no part of it
+    tracemalloc.start()
+    (estimate,) = run(problem, "fused-lasso")
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert estimate.diagnostics["converged"]
+    assert peak_bytes < 300e6
+
+
+def test_the_airfoils_strongest_points_lie_on_its_edge(real_data):
+    folder = real_data / "acoular-airfoil"
+    overrides = [
+        "method={name: fused-lasso}",
+        f"array.positions={folder / 'mics.csv'}",
+        f"input.calibration={folder / 'example_calib.xml'}",
+    ]
+    config = ROOT / "configs/airfoil.yaml"
+    result = localize(folder / "example_data.h5", config, overrides=overrides, jobs=1)
+    power = result.power[0, 0]
+    x_m = result.axes["x_m"][np.nonzero(power > 0.5 * power.max())[0]]
+    assert abs(x_m + 0.25).max() < 0.021
+    assert result.diagnostics["converged"].all()
+
+
+def test_the_towed_arrays_arrivals_lie_in_their_sector(real_data, tmp_path):
+    folder = real_data / "mapex2000-towed-array"
+    measured = np.load(folder / "snapshots.npz")
+    with h5py.File(tmp_path / "towed.h5", "w") as file:
+        file["frequency_hz"] = measured["frequencies_hz"]
+        file["snapshots"] = measured["pressure"][..., None]
+    config = {
+        "input": {"exclude_channels": [10, 112]},
+        "array": {"positions": str(folder / "mics.csv")},
+        "medium": {"fluid": "water", "sound_speed_m_s": 1520},
+        "grid": {"kind": "broadside", "angle_deg": {"start": -90, "stop": 90, "step": 0.25}},
+        "spectrum": {"range_hz": [250, 370]},
+        "method": {"name": "lasso"},
+    }
+    result = localize(tmp_path / "towed.h5", config, jobs=1)
+    from_endfire_deg, power = 90 - result.axes["angle_deg"], result.power[0]
+    inside = (from_endfire_deg >= 5) & (from_endfire_deg <= 30)
+    assert inside[power.argmax(axis=1)].all()
+    assert power[:, inside].sum() > 0.9 * power.sum()
+    assert result.diagnostics["converged"].all()
