@@ -11,7 +11,7 @@ from sparsebeam_cli.problem import Problem
 
 _DIFFUSE_TO_WHITE = np.r_[0, np.geomspace(0.03, 3e4, 13)][:, None]
 _MOST_BINS, _MOST_ENTRIES = 256, 2**18
-_MOST_CACHED_CHANNELS = 128
+_SMALL_ARRAY, _MOST_CACHED_CHANNELS = 16, 128
 _UNEVEN_FIELD = 1.25  # gain in every bin, which the reverberation of a real room gives by itself
 _FURTHER_SOURCE = 3.0  # log-likelihood that fitting one more direction gains on noise
 
@@ -47,8 +47,9 @@ def count_above_noise(problem: Problem, loudness: Real, paths: Paths, least_bins
         looks = max(1.0, len(bins) * problem.spectra.bin_worth)
         gains = _likelihood_gains(problem, bins, paths) * looks
         # In one bin a gain is half a chi-square of one degree, or zero half of the time.
-        # A few neighbouring bins may well share one echo.
-        uneven = _UNEVEN_FIELD * (looks - 1) * (2 if most < min(len(loudness), last) else 1)
+        # To a small array, a few neighbouring bins may well share one echo.
+        few = most < min(len(loudness), last) and len(problem.model.mics_m) <= _SMALL_ARRAY
+        uneven = _UNEVEN_FIELD * (looks - 1) * (2 if few else 1)
         chance = chance_level(0.25 * looks, 0.32 * looks, problem) + uneven
         # In few snapshots, many sources may be significant together though none is alone.
         further = _FURTHER_SOURCE + 0.25 * looks + uneven

@@ -29,7 +29,6 @@ from sparsebeam_cli.solvers.covariance_fit import NOISE_TERMS, CovarianceFit, Fi
 from sparsebeam_cli.solvers.row_blocks import row_blocks
 
 _SPREAD_BINS, _LOUD_BINS = 128, 8
-_MOST_SOURCES = 8
 _TRIED_CELLS = 120
 _MAIN_LOBE = 1.5  # radians of `signatures`
 _CLOSE = 0.3  # two sources this near are rather one that is wide or moves
@@ -130,7 +129,7 @@ def _grow(
     fit = CovarianceFit(field, nothing, np.empty(0), np.tile(_START_LEVELS, (len(bins), 1)))
     loud = loudness[bins] > _TONE_SHARE * loudness.sum()
     cells: list[int] = []
-    while len(cells) < min(_MOST_SOURCES, channels - 1):
+    while len(cells) < channels - 1:
         gains, levels = fit.gains(transfer)
         promise = np.maximum(
             gains.mean(axis=0) / needed, gains[loud].max(axis=0, initial=0) / _TONE

@@ -23,6 +23,7 @@ _FAINTEST_CELL = _RANGE / 8
 _SHALLOW = 0.12  # along a line, a source that two cells share has a quarter of its power in each
 _MOST_HILLS, _FEW_SPOTS = 48, 6
 _BROAD_CELLS, _LONG_CELLS = 4.5, 7
+_FLAT = 0.8  # the cells' effective number over their number
 # Distances are in radians of `signatures`.
 _BROAD = 0.45  # rms radius of a strip that is about as long as the beam is wide
 _COVERED = 1.3
@@ -67,7 +68,9 @@ def _within(rows: list[Source], share: float) -> list[Source]:
 
 
 def _block_radius(problem: Problem, power: Real, cells: Index, centre_hz: float) -> float:
-    """A hill's rms radius if it is wider than the beam and than one or two points make it, or 0."""
+    """A hill's rms radius, or 0 if it is a spot: no more than one or two points make of it, or
+    narrower than the beam and without a flat top.
+    """
     if len(cells) < _BROAD_CELLS:
         return 0.0
     shares = power[cells] / power[cells].sum()
@@ -81,7 +84,8 @@ def _block_radius(problem: Problem, power: Real, cells: Index, centre_hz: float)
     signature = signatures(cell_paths(problem.model, cells), centre_hz)
     offsets = signature - shares @ signature
     radius = float(np.sqrt(shares @ np.vecdot(offsets, offsets)))
-    return radius if radius > _BROAD else 0.0
+    plateau = count > max(_FLAT * len(cells), 2 * _BROAD_CELLS * len(problem.grid.axes))
+    return radius if radius > _BROAD or plateau else 0.0
 
 
 def _hill_rows(

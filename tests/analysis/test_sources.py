@@ -203,3 +203,17 @@ def test_any_map_of_any_data_gives_finite_rows(seed):
         rows = find_sources(problem, estimates, np.ones(bins), kind)
         assert all(np.isfinite(place(row)).all() and 0 < row.power < np.inf for row in rows)
         assert [row.power for row in rows] == sorted((row.power for row in rows), reverse=True)
+
+
+def test_a_small_array_lists_more_sources_than_half_its_microphones():
+    rng, mics_m, bins_hz = np.random.default_rng(0), spiral(16, 0.5), np.linspace(1500, 4000, 40)
+    sources_m = np.array([(x, y, 1) for x in (-0.31, -0.1, 0.11, 0.3) for y in (-0.21, 0, 0.21)])
+    signals = 10 ** rng.uniform(-0.4, 0, (12, 1)) * gaussian(rng, 40, 12, 50)
+    clean = np.array([monopoles(mics_m, sources_m, each) for each in bins_hz]) @ signals
+    rows = table(problem_of(add_noise(rng, clean, 20), bins_hz, mics_m, GRID), "bbf")
+    distances_m = np.linalg.norm(
+        np.array([place(row) for row in rows])[:, None] - sources_m, axis=2
+    )
+    assert len(rows) == 12 and distances_m.min(axis=0).max() < 0.03
+    powers = np.array([row.power for row in rows])[distances_m.argmin(axis=0)]
+    assert abs(db(powers / np.mean(abs(signals) ** 2, axis=2).sum(axis=0))).max() < 1.5
