@@ -1,6 +1,7 @@
 """Bayesian focusing, its iterated and broadband forms, and sparse Bayesian learning."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,13 +10,8 @@ from sparsebeam_cli.datatypes import Complex, Estimate, FilterField, Index, Real
 from sparsebeam_cli.estimators.apertures import initial_aperture
 from sparsebeam_cli.estimators.focusing_band import mended
 from sparsebeam_cli.estimators.focusing_options import Bbf, Bf, Ibf, Sbl
-from sparsebeam_cli.estimators.focusing_start import (
-    Scaled,
-    Start,
-    evidence_start,
-    scaled,
-    white_start,
-)
+from sparsebeam_cli.estimators.focusing_outside import guarded_start
+from sparsebeam_cli.estimators.focusing_start import Scaled, Start, scaled, white_start
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.evidence import packed
 from sparsebeam_cli.solvers.evidence_fit import Mask, diagonal
@@ -28,6 +24,10 @@ __all__ = ["Bbf", "Bf", "Ibf", "Sbl", "bbf", "bf", "ibf", "sbl"]
 _MERGING = 1 / 8
 _DIAGNOSTICS = ("converged", "iterations", "explained", "noise_power", "regularisation")
 _MOST_ETA2 = 10.0  # mean eigenvalues
+_OUTSIDE = (
+    "Much of the sound comes from outside the grid or the aperture, and is left off the map; "
+    "widen them to see it."
+)
 _ALL_NOISE = (
     "Bayesian focusing takes nearly all of the sound for noise at some frequencies, where its map "
     "is merely a beamformer's; use method.name: ibf, or a smaller grid or method.aperture."
@@ -77,7 +77,7 @@ def _focus(problem: Problem, options: Bf) -> list[Estimate]:
         isinstance(options, Ibf) and options.start == "evidence" and options.empties_cells(looks)
     )
     if from_evidence or options.noise != "white" or problem.background is not None:
-        start = evidence_start(given, bins, initial > 0, options.noise)
+        start = guarded_start(given, bins, initial > 0, options.noise)
     else:
         start = white_start(given, bins)
     noise, whitener = _unit_noise(start.noise)
@@ -98,7 +98,10 @@ def _focus(problem: Problem, options: Bf) -> list[Estimate]:
             blurs=options.blurs(looks),
         )
     for bin, estimate in _estimates(given, band, noise, lens):
-        estimates[given.sounding[bin]] = estimate
+        outside = bin // bins.shape[1] in start.outside
+        estimates[given.sounding[bin]] = (
+            replace(estimate, warning=_OUTSIDE) if outside else estimate
+        )
     return estimates
 
 
@@ -111,11 +114,11 @@ def _lens_of_evidence(given: Scaled, band: Band, start: Start, initial: Real, op
     return _Lens(apertures, start.rounds, start.converged, unshrink=True, blurs=False, state=state)
 
 
-def _unit_noise(noise: Complex) -> tuple[Complex, Complex]:
+def _unit_noise(noise: Complex) -> tuple[Complex, Any]:
     """The noise scaled to unit mean power, and what whitens it."""
     if noise.ndim == 2:
         noise = noise / noise.mean(axis=1, keepdims=True)
-        return noise, noise**-0.5
+        return noise, 1 / np.sqrt(noise)
     noise = noise / diagonal(noise).real.mean(axis=1)[:, None, None]
     return noise, np.linalg.inv(np.linalg.cholesky(noise))
 

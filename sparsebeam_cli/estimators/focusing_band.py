@@ -25,7 +25,9 @@ def mended(
 ) -> tuple[Real, RoomFit | None]:
     """The shared cell powers, (N,), as a start for every bin; and the talkers, if fitted."""
     loudness = given.problem.spectra.channel_power.sum(axis=1)
-    in_a_room = noise in ("auto", "diffuse") and suits_room_fit(given.problem, loudness)
+    # The talkers' fit knows white and diffuse noise only.
+    plain = noise in ("auto", "diffuse") and given.problem.background is None and not start.outside
+    in_a_room = plain and suits_room_fit(given.problem, loudness)
     faintest = _TONE_AMONG_ECHOES if in_a_room else _FAINTEST_TONE
     powers = start.powers[0] + _tones(given, band, start.powers[0], allowed, noise, faintest)
     if not (in_a_room and powers.any()):

@@ -1,5 +1,6 @@
 """A problem as the evidence solver sees it, and what that solver finds in it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -71,6 +72,7 @@ class Start(NamedTuple):
     noise: Complex  # (G B, M, M), or its diagonal (G B, M)
     rounds: Index  # (G,)
     converged: Mask  # (G,)
+    outside: Sequence[int] = ()  # the groups whose noise holds sources outside the grid
 
 
 def scaled(problem: Problem) -> Scaled:

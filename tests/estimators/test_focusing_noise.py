@@ -17,7 +17,7 @@ from tests.estimators.test_focusing import (
     pair,
     run,
 )
-from tests.truth import gaussian, monopoles, problem_of, ring, steps
+from tests.truth import gaussian, line, monopoles, problem_of, ring, steps
 
 SNAPSHOTS = 300
 
@@ -119,3 +119,29 @@ def test_one_very_noisy_channel_hides_no_source(name, excess_db):
     noise = 10 ** (excess_db / 20) * gaussian(np.random.default_rng(6), 2, 30)
     problem.spectra.snapshots[:, 7] += noise
     assert abs(level_errors_db(problem, run(name, problem), ON_GRID_M, signals)).max() < 0.5
+
+
+@pytest.mark.parametrize("name", ["ibf", "bbf", "sbl"])
+@pytest.mark.parametrize(("x_m", "aperture"), [(0.7, "uniform"), (0.2, {"x_m": [-0.5, 0.05]})])
+def test_a_louder_source_just_outside_is_noise(name, x_m, aperture):
+    places_m = np.array([[x_m, 0.02, 1], OFF_GRID_M[0]])
+    problem, signals = pair([1000, 1400, 1800], places_m)
+    estimates = run(name, problem, aperture=aperture)
+    assert abs(level_errors_db(problem, estimates, places_m[1:], signals[:, 1:])).max() < 1
+    assert max(each.power.sum() for each in estimates) < 0.15
+    assert all("outside the grid" in each.warning for each in estimates)
+
+
+@pytest.mark.parametrize("kind", ["broadside", "directions"])
+def test_a_wave_beside_a_sector_is_noise_and_a_mirror_image_is_not(kind):
+    rng, mics_m = np.random.default_rng(7), line(16, 0.1)
+    grid = grids.broadside(steps(0, 90, 1), mics_m)
+    if kind == "directions":  # its added azimuths below 0 mirror those above
+        grid = grids.directions(steps(0, 90, 1))
+    sines = np.array([np.sin(np.radians(65)), -0.12])
+    clean = np.exp(2j * np.pi * 1000 / 343 * np.outer(mics_m[:, 0], sines)) * [1, 2]
+    snapshots = clean @ gaussian(rng, 2, SNAPSHOTS) + 0.1 * gaussian(rng, 16, SNAPSHOTS)
+    (estimate,) = run("ibf", problem_of(snapshots, 1000, mics_m, grid))
+    assert "outside the grid" in estimate.warning
+    assert grid.points[estimate.power.argmax(), 0] == pytest.approx(sines[0])
+    assert abs(db(estimate.power.sum())) < 1

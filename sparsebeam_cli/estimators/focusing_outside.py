@@ -1,0 +1,105 @@
+"""Sound from just outside the grid or the aperture.
+
+The cells on the rim can mimic it, but only by cancelling one another at levels far above anything
+that was measured. Where they do, the grid is widened, and what lies outside counts as noise.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sparsebeam_cli.datatypes import Grid, Index, Real
+from sparsebeam_cli.estimators.focusing_start import Scaled, Start, Transfers, evidence_start
+from sparsebeam_cli.physics import grids
+from sparsebeam_cli.solvers.evidence_fit import Mask
+from sparsebeam_cli.solvers.evidence_scan import with_neighbours
+from sparsebeam_cli.solvers.row_blocks import row_blocks
+
+_MOST_IN_ALL, _MOST_ON_THE_RIM = 1.5, 0.3  # times the measured power
+_MOST_ADDED = 12  # points at each end of an axis
+
+
+def guarded_start(given: Scaled, bins: Index, allowed: Mask, noise: str) -> Start:
+    """`evidence_start`, with the sources that lie outside moved into the noise."""
+    start, problem = evidence_start(given, bins, allowed, noise), given.problem
+    n_channels = given.data.shape[1]
+    shares = start.powers * given.transfers.norms**2 / n_channels
+    cancelling = shares.sum(axis=1) > _MOST_IN_ALL
+    if not cancelling.any():
+        return start
+    rim = _rim(problem.grid, allowed)
+    groups = np.flatnonzero(cancelling & (shares @ rim > _MOST_ON_THE_RIM))
+    if not len(groups):
+        return start
+    grid, inner = _widened(problem.grid, problem.model.mics_m)
+    model = problem.model.at(grid.points)
+    wide = given._replace(
+        problem=replace(problem, grid=grid, model=model, previous=None),
+        transfers=Transfers(model, given.transfers.frequency_hz),
+    )
+    usable = np.ones(grid.size, bool)
+    if grid.plane_waves:
+        usable = _no_mirror_images(grid.points, inner[allowed], rim[allowed], model.mics_m)
+    again = evidence_start(wide, bins[groups], usable, noise)
+    start.powers[groups], start.converged[groups] = (
+        again.powers[:, inner] * allowed,
+        again.converged,
+    )
+    again.powers[:, inner[allowed]] = 0
+    cells = np.flatnonzero(again.powers.any(axis=0))
+    columns = model.transfer(given.transfers.frequency_hz[bins[groups]], cells)
+    outside = (columns * again.powers[:, None, None, cells]) @ columns.conj().mT
+    csm, refitted = (
+        (each if each.ndim == 3 else each[..., None] * np.eye(n_channels)).astype(complex)
+        for each in (start.noise, again.noise)
+    )
+    csm.reshape(bins.shape + csm.shape[1:])[groups] = outside + refitted.reshape(outside.shape)
+    return start._replace(noise=csm, outside=groups[again.powers.any(axis=1)].tolist())
+
+
+def _rim(grid: Grid, allowed: Mask) -> Mask:
+    rim = with_neighbours(~allowed[None], grid.edges)[0]
+    for name, axis in _open_axes(grid).items():
+        rim |= np.isin(grid.coordinates[name], axis[[0, -1]])
+    return rim
+
+
+def _no_mirror_images(directions: Real, inner: Index, rim: Mask, mics_m: Real) -> Mask:
+    """The inner directions, and those that sound most like the rim, not like a place within it."""
+    seen = directions @ np.linalg.qr(mics_m - mics_m.mean(axis=0), mode="r").T
+    usable = np.empty(len(seen), bool)
+    halves = np.vecdot(seen[inner], seen[inner]) / 2
+    for part in row_blocks(len(seen), len(inner)):
+        usable[part] = rim[(seen[part] @ seen[inner].T - halves).argmax(axis=1)]
+    usable[inner] = True
+    return usable
+
+
+def _open_axes(grid: Grid) -> dict[str, Real]:
+    closed = ("point", "azimuth_deg") if grid.wraps else ("point",)
+    return {name: axis for name, axis in grid.axes.items() if len(axis) > 1 and name not in closed}
+
+
+def _widened(grid: Grid, mics_m: Real) -> tuple[Grid, Index]:
+    """The grid with ever coarser points around it, and where its own points stand in that."""
+    if grid.kind == "points":
+        return grid, np.arange(grid.size)
+    axes, window = dict(grid.axes), dict.fromkeys(grid.axes, slice(None))
+    for name, axis in _open_axes(grid).items():
+        count = min(_MOST_ADDED, len(axis))
+        # Uneven numbers, so that no added point falls on a microphone or on the reference.
+        reach = np.cumsum(np.linspace(axis[1] - axis[0], np.ptp(axis) / count * np.pi / 1.5, count))
+        reach *= np.e / 2.7
+        before, after = (axis[0] - reach)[::-1], axis[-1] + reach
+        if name == "azimuth_deg":
+            before, after = (end[abs(end - axis[[0, -1]].mean()) < 180] for end in (before, after))
+        elif name.endswith("_deg"):
+            before, after = (end[abs(end) <= 90] for end in (before, after))
+        axes[name] = np.r_[before, axis, after]
+        window[name] = slice(len(before), len(before) + len(axis))
+    values = {name: float(values[0]) for name, values in grid.coordinates.items()} | axes
+    if grid.kind == "broadside":
+        wide = grids.broadside(values["angle_deg"], mics_m)
+    else:
+        wide = (grids.positions if grid.kind == "positions" else grids.directions)(**values)
+    return wide, np.arange(wide.size).reshape(wide.shape)[tuple(window.values())].ravel()
