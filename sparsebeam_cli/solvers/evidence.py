@@ -24,6 +24,7 @@ from sparsebeam_cli.solvers.evidence_scan import SIGNIFICANT, Search, choose, re
 Use = Literal["never", "tested", "always"]
 
 _MOST_ROUNDS = 60
+_RESHAPING_ROUNDS = 12  # in few snapshots the channels' noise can swing for ever
 _STEPS_PER_ROUND = 2
 # Gains of log-evidence that are not worth another step or round.
 _STEP_NATS = 0.05
@@ -79,7 +80,7 @@ def maximise(
     for round_ in range(1, _MOST_ROUNDS + 1):
         residual = residual_of(fit)
         changed = np.zeros(len(groups), bool)
-        if noise.per_channel != "never":
+        if noise.per_channel != "never" and round_ <= _RESHAPING_ROUNDS:
             changed = _reshape_channels(
                 fit, ceiling[groups], residual.misfit, n_snapshots, noise.per_channel
             )
