@@ -42,7 +42,7 @@ class Penalised(Options):
     @property
     def mus(self) -> dict[str, float | str]:
         """The settings of the terms that this method has."""
-        return {key: value for key, value in self if key.startswith("mu_")}
+        return {key: value for key, value in vars(self).items() if key.startswith("mu_")}
 
     def penalties(self, grid: Grid) -> Penalties:
         return on_cells(grid)

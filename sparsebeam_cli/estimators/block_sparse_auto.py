@@ -13,7 +13,6 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Index, Real
 from sparsebeam_cli.estimators.penalties import Penalties
-from sparsebeam_cli.solvers.nonnegative_cuts import components
 from sparsebeam_cli.solvers.products import apply_rows, row_norms
 from sparsebeam_cli.solvers.refit import Refit, refit, sharpened
 from sparsebeam_cli.solvers.statement import Solution, Statement, beam_power, energy
@@ -180,6 +179,8 @@ class _Search:
 
     def pieces(self, x: Real) -> list[Index]:
         """The connected sets of cells that are not zero."""
+        from sparsebeam_cli.solvers.nonnegative_cuts import components  # slow to import
+
         active = row_norms(x) > 0
         edges = self.penalties.grid.edges
         labels = components(edges[active[edges].all(axis=1)], len(x))[active]

@@ -139,7 +139,7 @@ def on_differences(grid: Grid, order: int, with_cells: bool) -> Penalties:
         stencil = [(-1.0) ** (order - k) * comb(order, k) for k in range(order + 1)]
         counts = np.full(len(runs), order + 1)
         rows = _below_diagonal(grid.size, counts, runs.ravel(), np.tile(stencil, len(runs)))
-    fusion = (np.arange(len(rows.starts) - 1) >= grid.size).astype(float)
+    fusion = (np.arange(len(rows[0]) - 1) >= grid.size).astype(float)
     return Penalties(grid, rows, (1 - fusion) * with_cells, fusion, order)
 
 
@@ -168,7 +168,7 @@ def _graph_differences(grid: Grid, order: int) -> tuple[Index, Index, Real]:
 
 def _below_diagonal(size: int, counts: Any = (), cells: Any = (), coefficients: Any = ()) -> Rows:
     starts = np.concatenate([[0], np.ones(size), counts]).cumsum().astype(np.int64)
-    return Rows(
+    return (
         starts,
         np.concatenate([np.arange(size), cells]).astype(np.int64),
         np.concatenate([np.ones(size), coefficients]),

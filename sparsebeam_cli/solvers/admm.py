@@ -34,7 +34,7 @@ def admm(problem: Subproblem, x: Real, dual: Real, size: float, iterations: int)
     _iterate(transfer, gain, data, rows, offsets, factor, penalties, x, state, dual, iterations)
     dual += state / _RELAXATION
     residual = residual_of(transfer, data, x)
-    x[(row_norms(state[: len(x)]) <= 1) & (rows.coefficients[: len(x)] > 0)] = 0
+    x[(row_norms(state[: len(x)]) <= 1) & (problem.diagonal > 0)] = 0
     return residual
 
 
@@ -48,12 +48,13 @@ def quadratic_step(
     offsets = envelope_offsets(problem.rows, len(problem.cells), 1)
     factor = factorise(problem.rows, stiffness, np.zeros((len(stiffness), 1)), shift, offsets)
     gain = np.empty_like(problem.transfer)
-    for f, matrix in enumerate(problem.transfer):
+    for f in range(len(gain)):
+        matrix = problem.transfer[f]
         spread = matrix.T.copy()
         solve_many(offsets, factor, spread.view(float))
         coupling = spread.T @ matrix.conj().T
-        coupling.flat[:: len(coupling) + 1] += 0.5
-        gain[f] = lapack.zgetri(*lapack.zgetrf(coupling)[:2])[0] @ spread.T
+        coupling.ravel()[:: len(coupling) + 1] += 0.5
+        np.matmul(lapack.zgetri(*lapack.zgetrf(coupling)[:2])[0], spread.T, out=gain[f])
     return offsets, factor, gain
 
 

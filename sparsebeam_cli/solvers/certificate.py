@@ -26,6 +26,16 @@ class Verdict(NamedTuple):
     traffic: Real  # (N,), what the other rows pass through each cell, in the same unit
 
 
+def first_verdict(statement: Statement) -> Verdict:
+    """On x = 0, which is the minimum if no cell is overloaded."""
+    transfer, data, _, weights, _, _ = statement
+    pull = np.zeros((transfer.shape[2], 2 * len(data) * data.shape[2]))
+    add_adjoint(transfer, data, 2.0, pull)
+    load = row_norms(pull) / np.maximum(weights[: len(pull)], 1e-100)
+    nothing = np.zeros(len(pull))
+    return Verdict(float(load.max() > 1), energy(data), nothing, load, nothing)
+
+
 def certify(
     statement: Statement,
     x: Real,
@@ -126,7 +136,7 @@ def _shed_overloads(rows: Rows, weights: Real, norms: Real, dual: Real, unbalanc
     for _ in range(_MOST_SWEEPS if n_free else 0):
         total = 0.0
         for n in range(n_cells):
-            if excess[n] > 1 - _MARGIN:
+            if excess[n] > 1 - _MARGIN + 1e-7:  # overloaded by more than rounding
                 total += (weights[n] * excess[n] / (1 - excess[n])) ** 2
         if total == 0 or total > 0.98 * before:
             break

@@ -7,11 +7,19 @@ of a cone is held as a head, (P,), and a tail, (P, C).
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Real
+from sparsebeam_cli.datatypes import Complex, Real
 from sparsebeam_cli.solvers.compiled import compiled
-from sparsebeam_cli.solvers.products import row_dot
+from sparsebeam_cli.solvers.products import (
+    add_adjoint,
+    add_transposed,
+    apply_rows,
+    residual_of,
+    row_dot,
+)
+from sparsebeam_cli.solvers.statement import Rows
 
-# What `heads` and `tails` hold. Two arrays pass into compiled code faster than fifteen.
+# What `vectors`, `heads` and `tails` hold. Three arrays pass into compiled code faster than twenty.
+X, GRADIENT, FORCE = range(3)
 PRIMAL, SCALING, POINT, TARGET, STEP, CHANGE = range(6)
 DUAL, RELIEF = 6, 7  # tails only
 PRIMAL_ROOM, DUAL_ROOM, STIFFNESS = 6, 7, 8  # heads only
@@ -19,13 +27,40 @@ N_HEADS, N_TAILS = 9, 8
 
 
 @compiled
-def linearise(heads: Real, tails: Real) -> float:
-    """Scale the cones, aim at zero complementarity, and return the present one."""
+def advance(
+    transfer: Complex,
+    data: Complex,
+    rows: Rows,
+    ridge: float,
+    length: float,
+    vectors: Real,
+    heads: Real,
+    tails: Real,
+) -> tuple[float, float]:
+    """Take the last step, scale the cones, and set the force that aims at no complementarity.
+
+    Returns the objective and the complementarity.
+    """
+    x, gradient, force = vectors[X], vectors[GRADIENT], vectors[FORCE]
+    objective = complementarity = 0.0
+    for n in range(len(x)):
+        for c in range(x.shape[1]):
+            x[n, c] += length * force[n, c]
+            gradient[n, c] = -2 * ridge * x[n, c]
+            objective += ridge * x[n, c] * x[n, c]
+    residual = residual_of(transfer, data, x)
+    for value in residual.ravel():
+        objective += value.real * value.real + value.imag * value.imag
+    add_adjoint(transfer, residual, 2.0, gradient)
+
     z, u, w, point, target = tails[PRIMAL], tails[DUAL], tails[SCALING], tails[POINT], tails[TARGET]
     relief, row_force = tails[RELIEF], tails[CHANGE]
-    complementarity = 0.0
+    apply_rows(rows, x, z)
     for p in range(len(z)):
-        t = heads[PRIMAL, p]
+        t = heads[PRIMAL, p] = heads[PRIMAL, p] + length * heads[CHANGE, p]
+        objective += t
+        for c in range(z.shape[1]):
+            u[p, c] += length * tails[CHANGE, p, c]
         primal_room = np.sqrt(t * t - row_dot(z, z, p))
         dual_room = np.sqrt(1 - row_dot(u, u, p))
         product = t - row_dot(z, u, p)
@@ -47,14 +82,18 @@ def linearise(heads: Real, tails: Real) -> float:
         heads[SCALING, p], heads[POINT, p], heads[TARGET, p] = w0, gamma, -gamma
         heads[PRIMAL_ROOM, p], heads[DUAL_ROOM, p] = primal_room, dual_room
         heads[STIFFNESS, p] = stiffness
-    return complementarity
+        if not 0 < stiffness < np.inf:  # rounding has left the cone
+            complementarity = np.nan
+    _gather_force(rows, row_force, gradient, force)
+    return objective, complementarity
 
 
 @compiled
-def direction(heads: Real, tails: Real) -> float:
-    """Complete K change, in tails[STEP], to a step of every cone; return how far it can go."""
+def direction(rows: Rows, vectors: Real, heads: Real, tails: Real) -> float:
+    """Complete the change of x, now in vectors[FORCE], to a step; return how far it can go."""
     w, point, target, step = tails[SCALING], tails[POINT], tails[TARGET], tails[STEP]
     dual_change = tails[CHANGE]
+    apply_rows(rows, vectors[FORCE], step)
     steepest = 1e-9
     for p in range(len(w)):
         w0, gamma, per_primal = heads[SCALING, p], heads[POINT, p], 1 / heads[PRIMAL_ROOM, p]
@@ -78,13 +117,14 @@ def direction(heads: Real, tails: Real) -> float:
             (gamma * b0 - point_b, b0 * b0 - bb),
         ):
             descent = np.sqrt(abs(mean * mean - determinant)) - mean
-            if descent > steepest:
-                steepest = descent
+            if not descent < np.inf:
+                return 0.0
+            steepest = descent if descent > steepest else steepest
     return 1 / steepest
 
 
 @compiled
-def correct(goal: float, heads: Real, tails: Real) -> None:
+def correct(rows: Rows, goal: float, vectors: Real, heads: Real, tails: Real) -> None:
     """Aim at complementarity `goal`, allowing for the curvature that the last step met."""
     w, point, target, step = tails[SCALING], tails[POINT], tails[TARGET], tails[STEP]
     u, row_force = tails[DUAL], tails[CHANGE]
@@ -105,14 +145,12 @@ def correct(goal: float, heads: Real, tails: Real) -> None:
         turn = along / (1 + w0) - head + 2 * w0 * (w0 * head - along) / (2 * w0 * w0 - 1)
         for c in range(w.shape[1]):
             row_force[p, c] = dual_room * (target[p, c] + turn * w[p, c]) - u[p, c]
+    _gather_force(rows, row_force, vectors[GRADIENT], vectors[FORCE])
 
 
 @compiled
-def advance(length: float, change: Real, x: Real, heads: Real, tails: Real) -> None:
-    for n in range(len(x)):
-        for c in range(x.shape[1]):
-            x[n, c] += length * change[n, c]
-    for p in range(heads.shape[1]):
-        heads[PRIMAL, p] += length * heads[CHANGE, p]
-        for c in range(x.shape[1]):
-            tails[DUAL, p, c] += length * tails[CHANGE, p, c]
+def _gather_force(rows: Rows, row_force: Real, gradient: Real, force: Real) -> None:
+    for n in range(len(force)):
+        for c in range(force.shape[1]):
+            force[n, c] = gradient[n, c]
+    add_transposed(rows, row_force, force)

@@ -4,6 +4,7 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Real
 from sparsebeam_cli.solvers import cones
+from sparsebeam_cli.solvers.certificate import Verdict
 from sparsebeam_cli.solvers.newton_systems import RowSystem, SparseSystem, solve_refined
 from sparsebeam_cli.solvers.products import (
     add_adjoint,
@@ -19,72 +20,63 @@ _MOST_STEPS = 60
 
 
 def newton(
-    problem: Subproblem,
     system: SparseSystem | RowSystem,
     x: Real,
     dual: Real,
-    gap: float,
+    start: Verdict,
     tolerance: float,
     careful: bool,
 ) -> tuple[Complex, int]:
-    """Improve `x` and `dual` in place from about `gap` to `tolerance`.
+    """Improve `x` and `dual` in place from the verdict `start` to `tolerance`.
 
     Returns the residual that balances the dual, and the number of steps. `careful` steps cost
     several times more, and withstand the rounding errors that a very heavy TV term brings.
     """
-    transfer, data, rows, ridge = problem[:4]
+    transfer, data, rows, ridge = system.problem[:4]
     n_rows = len(dual)
-    heads, tails = np.empty((cones.N_HEADS, n_rows)), np.empty((cones.N_TAILS, *dual.shape))
-    bounds, stiffness, relief = heads[cones.PRIMAL], heads[cones.STIFFNESS], tails[cones.RELIEF]
-    split, step, row_force = tails[cones.PRIMAL], tails[cones.STEP], tails[cones.CHANGE]
+    vectors = np.zeros((3, *x.shape))
+    heads, tails = np.zeros((cones.N_HEADS, n_rows)), np.zeros((cones.N_TAILS, *dual.shape))
+    force, stiffness, relief = vectors[cones.FORCE], heads[cones.STIFFNESS], tails[cones.RELIEF]
 
     # Step back from the cones' surfaces, where a warm start would jam.
-    setback = 0.5 if careful else max(0.003, 0.3 * gap**1.5)
-    residual = residual_of(transfer, data, x)
-    apply_rows(rows, x, split)
-    norms = row_norms(split)
-    objective = energy(residual) + float(norms.sum())
-    bounds[:] = norms * (1 + setback) + 3 * setback * objective / n_rows
-    tails[cones.DUAL] = dual * ((1 - setback) / np.maximum(row_norms(dual), 1))[:, None]
+    setback = 0.5 if careful else max(0.003, 0.3 * start.gap**1.5)
+    vectors[cones.X] = x
+    apply_rows(rows, x, relief)
+    heads[cones.PRIMAL] = row_norms(relief) * (1 + setback) + 3 * setback * start.objective / n_rows
+    np.multiply(dual.T, (1 - setback) / np.maximum(row_norms(dual), 1), out=tails[cones.DUAL].T)
 
-    def head_for_target() -> tuple[Real, float]:
-        change = gradient.copy()
-        add_transposed(rows, row_force, change)
+    def reach() -> float:
         if careful:
-            change = solve_refined(system, stiffness, relief, change)
+            force[:] = solve_refined(system, stiffness, relief, force)
         else:
-            system.solve(change)
-        apply_rows(rows, change, step)
-        return change, cones.direction(heads, tails)
+            system.solve(force)
+        return cones.direction(rows, vectors, heads, tails)
 
-    imbalance, steps = (1e4 if careful else 10 * setback), 0
-    while steps < _MOST_STEPS:
-        complementarity = cones.linearise(heads, tails)
-        if complementarity <= tolerance * objective and imbalance <= tolerance:
+    imbalance, length, steps = (1e4 if careful else 5 * setback), 0.0, 0
+    while True:
+        objective, complementarity = cones.advance(
+            transfer, data, rows, ridge, length, vectors, heads, tails
+        )
+        allowed = tolerance * objective
+        if steps == _MOST_STEPS or (complementarity <= allowed and imbalance <= tolerance):
             break
-        if not (stiffness.sum() < np.inf and system.factorise(stiffness, relief)):
+        if not (complementarity > 0 and system.factorise(stiffness, relief)):
             break
-        gradient = -2 * ridge * x
-        add_adjoint(transfer, residual, 2.0, gradient)
-        reach = min(1.0, head_for_target()[1])
         # Going far below the tolerance would only stiffen the system.
-        goal = max((1 - reach) ** 3 * complementarity, 0.1 * tolerance * objective)
-        cones.correct(goal / n_rows, heads, tails)
-        change, reach = head_for_target()
-        length = min(1.0, 0.98 * reach)
-        if not (length > 1e-6 and energy(change) < np.inf):  # rounding has taken over
+        goal = max((1 - min(1.0, reach())) ** 3 * complementarity, 0.1 * allowed)
+        cones.correct(rows, goal / n_rows, vectors, heads, tails)
+        length = min(1.0, 0.98 * reach())
+        if length < 1e-6:  # rounding has taken over
             break
-        cones.advance(length, change, x, heads, tails)
-        apply_rows(rows, x, split)
-        residual = residual_of(transfer, data, x)
-        objective = energy(residual) + float(bounds.sum()) + (ridge and ridge * energy(x))
         imbalance *= 1 - min(length, 0.999)
         steps += 1
 
+    x[:] = vectors[cones.X]
+    residual = residual_of(transfer, data, x)
     dual[:] = tails[cones.DUAL]
     if careful:
         residual = _rebalance(system, x, dual, residual)
-    _snap_to_zero(problem, x, dual, objective)
+    _snap_to_zero(system.problem, x, dual, objective)
     return residual, steps
 
 
@@ -94,7 +86,7 @@ def _snap_to_zero(problem: Subproblem, x: Real, dual: Real, objective: float) ->
     As many become zero as can without passing `objective`, for which the gap is proven.
     """
     transfer, data, rows, ridge = problem[:4]
-    room = rows.coefficients[: len(x)] * (1 - row_norms(dual[: len(x)]))
+    room = problem.diagonal * (1 - row_norms(dual[: len(x)]))
     strength, product = row_norms(x), np.empty_like(dual)
     for share in (100, 3, 0.1, 1e-3, 1e-5, 1e-7):
         if share * ridge > 0.5:  # the ridge's pull is part of the load, which would pass 1
@@ -110,7 +102,8 @@ def _snap_to_zero(problem: Subproblem, x: Real, dual: Real, objective: float) ->
 def _rebalance(system: SparseSystem | RowSystem, x: Real, dual: Real, residual: Complex) -> Complex:
     """Stiff rows leave rounding errors in the dual, which a milder system removes."""
     transfer, _, rows, ridge = system.problem[:4]
-    lengths = np.add.reduceat(rows.coefficients[: rows.starts[-1]] ** 2, rows.starts[:-1])
+    starts, _, coefficients = rows
+    lengths = np.add.reduceat(coefficients**2, starts[:-1])
     stiffness = 1e5 * (1 - row_norms(dual)).clip(min=1e-3) / np.where(lengths > 0, lengths, 1)
     product, relief = np.zeros((2, *dual.shape))
     for _ in range(2 if system.factorise(stiffness, relief) else 0):

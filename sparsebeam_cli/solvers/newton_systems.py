@@ -21,6 +21,7 @@ from sparsebeam_cli.solvers.subproblem import Subproblem
 
 _SHIFT = 1e-9  # K has a null space in pure TV. The next step mends what this spoils.
 _MOST_REFINEMENTS = 30
+_REAL_AND_IMAGINARY = np.sqrt(2) * np.array([[1], [1j]])
 
 
 class SparseSystem:
@@ -34,8 +35,8 @@ class SparseSystem:
         # What each real unknown adds to the real and imaginary parts of A X, times sqrt(2).
         response = np.zeros((n_cells, width // 2, 2, width // 2, n_mics), complex)
         for column in range(width // 2):
-            response[:, column, 0, column] = 2**0.5 * problem.transfer[column // rank].T
-        response[:, :, 1] = 1j * response[:, :, 0]
+            columns = problem.transfer[column // rank].T[:, None]
+            np.multiply(columns, _REAL_AND_IMAGINARY, out=response[:, column, :, column])
         self.response = response.view(float).reshape(n_cells * width, -1)
         self.identity = np.eye(self.response.shape[1]).T
 
@@ -135,7 +136,7 @@ class RowSystem:
         return values.view(complex).reshape(len(values), len(self.curvature), -1).swapaxes(0, 1)
 
     def _times_rows(self, values: Real) -> Real:
-        product = np.empty((len(self.problem.rows.starts) - 1, values.shape[1]))
+        product = np.empty((self.problem.n_rows, values.shape[1]))
         apply_rows(self.problem.rows, values, product)
         return product
 

@@ -37,7 +37,7 @@ def solve_polygons(statement: Statement, tolerance: float, start: Solution | Non
 
     # A polygon has a direction. Turning the data first makes the answer turn with it.
     unit = np.linalg.norm(data) * np.sign(data.flat[abs(data).argmax()])
-    operator = sparse.csr_array((rows.coefficients, rows.cells, rows.starts))[used]
+    operator = sparse.csr_array(rows[::-1])[used]
     polygons = _polygons(sparse.kron(operator, sparse.eye_array(width), "csr"), len(used))
     model = _real_model(statement)
     n_data, n_x = model.shape

@@ -29,7 +29,7 @@ def refit(statement: Statement, x: Real, noise_power: float) -> Refit:
         return Refit(x, energy(statement.data), 0.0)
     problem = restrict(statement._replace(weights=np.sign(statement.weights)), strength > 0)
     local = x[problem.cells]
-    split = np.empty((len(problem.rows.starts) - 1, x.shape[1]))
+    split = np.empty((problem.n_rows, x.shape[1]))
     apply_rows(problem.rows, local, split)
     # The cells of a wide source share one value, and so they share one prior.
     spread = max(1.0, np.linalg.norm(statement.data) / strength.max())

@@ -12,13 +12,9 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Index, Real
 
-
-class Rows(NamedTuple):
-    """A sparse real matrix K, (P, N), stored by rows. The first N rows are diagonal."""
-
-    starts: Index  # (P + 1,), where each row begins in the next two
-    cells: Index
-    coefficients: Real
+# A sparse real matrix K, (P, N), whose first N rows are diagonal: where each row starts, (P + 1,),
+# and the entries' cells and coefficients. A named tuple takes longer to pass into compiled code.
+Rows = tuple[Index, Index, Real]
 
 
 class Statement(NamedTuple):

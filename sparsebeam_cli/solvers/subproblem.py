@@ -17,29 +17,27 @@ class Subproblem(NamedTuple):
     rows: Rows
     ridge: float
     cells: Index  # which of the statement's cells these are
+    diagonal: Real  # the first rows' coefficients
+    n_rows: int
     target: Index  # for each of the statement's rows: which row here holds it, or -1
     share: Real  # and which signed part of that row it is
 
 
 def restrict(statement: Statement, working: Index) -> Subproblem:
-    cells = statement.order[working[statement.order]] if statement.order is not None else None
-    if cells is None:
-        cells = working.nonzero()[0]
-    *arrays, target, share = _restricted_rows(
-        statement.rows, statement.weights, cells, len(working)
-    )
-    transfer = statement.transfer
-    if statement.order is not None or len(cells) < len(working):
+    transfer, data, all_rows, weights, ridge, order = statement
+    cells = working.nonzero()[0] if order is None else order[working[order]]
+    rows, target, share = _restricted_rows(all_rows, weights, cells, len(working))
+    if order is not None or len(cells) < len(working):
         transfer = transfer.take(cells, axis=2)
-    return Subproblem(
-        transfer, statement.data, Rows(*arrays), statement.ridge, cells, target, share
-    )
+    starts, _, coefficients = rows
+    diagonal = coefficients[: len(cells)]
+    return Subproblem(transfer, data, rows, ridge, cells, diagonal, len(starts) - 1, target, share)
 
 
 @compiled
 def _restricted_rows(
     rows: Rows, weights: Real, chosen: Index, n_cells: int
-) -> tuple[Index, Index, Real, Index, Real]:
+) -> tuple[Rows, Index, Real]:
     """A row that keeps only one of its cells is added to that cell's diagonal row."""
     starts, cells, coefficients = rows
     place = np.zeros(n_cells, np.int64)  # counted from 1
@@ -73,7 +71,8 @@ def _restricted_rows(
     for p in range(len(weights)):
         if 0 <= target[p] < len(chosen):
             share[p] /= new_coefficients[target[p]]
-    return new_starts[: n_rows + 1], new_cells, new_coefficients, target, share
+    end = new_starts[n_rows]
+    return (new_starts[: n_rows + 1], new_cells[:end], new_coefficients[:end]), target, share
 
 
 @compiled

@@ -8,9 +8,9 @@ from math import log10
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Index
+from sparsebeam_cli.datatypes import Complex, Index, Real
 from sparsebeam_cli.solvers.admm import admm
-from sparsebeam_cli.solvers.certificate import Verdict, certify
+from sparsebeam_cli.solvers.certificate import certify, first_verdict
 from sparsebeam_cli.solvers.envelope import envelope_offsets
 from sparsebeam_cli.solvers.newton import newton
 from sparsebeam_cli.solvers.newton_systems import RowSystem, SparseSystem
@@ -18,10 +18,12 @@ from sparsebeam_cli.solvers.products import residual_of
 from sparsebeam_cli.solvers.statement import Solution, Statement, energy, regularised_inverse
 from sparsebeam_cli.solvers.subproblem import Subproblem, gather_dual, restrict, scatter_dual
 
+System = type[SparseSystem | RowSystem]
+
 _MOST_ITERATIONS = 10_000
-_MOST_STALLS = 3
+_MOST_STALLS = 2
 _FIRST_CELLS = 200
-_FIRST_ITERATIONS = 14
+_FIRST_ITERATIONS = 12
 _NEAR_GAP = 0.1  # below this, the support is roughly known
 _NEGLIGIBLE_NS = 6e5  # a Newton step this cheap is no dearer than another round of ADMM
 _LONGEST_STEP_NS = 1e9  # which also keeps a step's matrices to some hundred megabytes
@@ -29,65 +31,114 @@ _LONGEST_STEP_NS = 1e9  # which also keeps a step's matrices to some hundred meg
 
 def solve(statement: Statement, tolerance: float, start: Solution | None = None) -> Solution:
     """Minimise until the relative gap is at most `tolerance`, or stops falling."""
-    transfer, data = statement.transfer, statement.data
-    n_bins, _, n_cells = transfer.shape
-    width = 2 * n_bins * data.shape[2]
     if not statement.weights.any():
         return _least_squares(statement)
-    if start is None:
-        x, dual = np.zeros((n_cells, width)), np.zeros((len(statement.weights), width))
-    else:
-        x, dual = start.x.copy(), start.dual.copy()
-    residual = data if start is None else residual_of(transfer, data, x)
-    verdict = certify(statement, x, dual, residual, residual, thorough=False)
-    working = unpenalised = statement.weights[:n_cells] == 0
-    iterations = finishes = stalls = 0
-    best = Solution(x, dual, verdict.gap, 0, verdict.objective)
+    rounds = _Rounds(statement, start)
     spent_ns, stride = 0.0, float(_FIRST_ITERATIONS)
-    while verdict.gap > tolerance and iterations < _MOST_ITERATIONS and stalls < _MOST_STALLS:
-        near = iterations > 0 and verdict.gap < _NEAR_GAP
-        contained = near or iterations > 200
-        contained = contained or (iterations > 0 and verdict.load[~working].max(initial=0) < 1.1)
-        # Once Newton steps have begun the set only grows, so that the rounds must end.
-        shrinks = not finishes and (near or (n_cells > _FIRST_CELLS and not contained))
-        kept = (unpenalised if shrinks else working) | (verdict.strength > 0)
-        working = _with_most_loaded(kept, verdict, 0.99 if near and not finishes else 0.8)
-        problem = restrict(statement, working)
-        local_x = x.take(problem.cells, axis=0)
-        local_dual = np.zeros((len(problem.rows.starts) - 1, width))
-        gather_dual(problem.target, problem.share, dual, local_dual)
-
+    while rounds.verdict.gap > tolerance and rounds.iterations < _MOST_ITERATIONS:
+        contained = rounds.choose_cells()
+        problem = restrict(statement, rounds.working)
         iteration_ns, step_ns, system = _costs(problem)
         # ADMM goes on until it has cost a fair share of the Newton steps that would end it all.
-        digits = log10(verdict.gap / tolerance)
+        digits = log10(rounds.verdict.gap / tolerance)
         worthwhile = step_ns < _NEGLIGIBLE_NS or spent_ns * digits > 0.7 * step_ns * (3 + digits)
-        if step_ns < _LONGEST_STEP_NS and (finishes or (contained and worthwhile)):
-            aim = 0.9 * tolerance / 3**stalls
-            balanced, steps = newton(
-                problem, system(problem), local_x, local_dual, verdict.gap, aim, stalls > 0
-            )
-            finishes, steps = finishes + 1, max(steps, 1)
-        else:
-            size = verdict.strength.max() or 0.15 * energy(data) ** 0.5
-            steps = int(stride)
-            balanced = admm(problem, local_x, local_dual, size, steps)
-            spent_ns += (steps + 10) * iteration_ns
-            stride = min(stride * 1.3, 100) if contained else stride
-        iterations += steps
+        if contained and worthwhile and step_ns < _LONGEST_STEP_NS:
+            return _finish(rounds, problem, system, tolerance)
+        rounds.iterate(problem, int(stride))
+        spent_ns += (stride + 10) * iteration_ns
+        stride = min(stride * 1.3, 100) if contained else stride
+    return rounds.solution()
 
-        if finishes and best.x is x:
-            x, dual = x.copy(), dual.copy()
-        x[problem.cells] = local_x
-        scatter_dual(problem.target, problem.share, local_dual, dual)
-        residual = residual_of(problem.transfer, data, local_x)
-        verdict = certify(statement, x, dual, residual, balanced)
-        # A finish that asks for no further cell, and yet falls short, has met rounding errors.
-        stalls += (
-            finishes > 0 and verdict.gap > tolerance and not (verdict.load[~working] > 1).any()
-        )
-        if best.x is x or verdict.gap < best.gap:
-            best = Solution(x, dual, verdict.gap, 0, verdict.objective)
-    return best._replace(iterations=iterations)
+
+def _finish(rounds: "_Rounds", problem: Subproblem, system: System, tolerance: float) -> Solution:
+    """Newton steps, again on more cells each time that the gap shows some to be missing."""
+    attempts: list[Solution] = []
+    stalls = 0
+    while True:
+        # Where more cells do not help, rounding errors are the cause.
+        careful = stalls > 0 or len(attempts) >= 3
+        rounds.step(problem, system, 0.9 * tolerance / 3**stalls, careful)
+        attempts.append(rounds.solution())
+        if rounds.verdict.gap <= tolerance or stalls == _MOST_STALLS:
+            return min(attempts, key=lambda each: each.gap)._replace(iterations=rounds.iterations)
+        rounds.x, rounds.dual = rounds.x.copy(), rounds.dual.copy()
+        rounds.take_in(rounds.working, 0.8 ** len(attempts))
+        stalls += bool(np.count_nonzero(rounds.working) == len(problem.cells))
+        problem = restrict(rounds.statement, rounds.working)
+        _, step_ns, system = _costs(problem)
+        if step_ns > 4 * _LONGEST_STEP_NS:
+            while rounds.verdict.gap > tolerance and rounds.iterations < _MOST_ITERATIONS:
+                rounds.choose_cells()
+                rounds.iterate(restrict(rounds.statement, rounds.working), 100)
+            return rounds.solution()
+
+
+class _Rounds:
+    """The solution so far, the verdict on it, and the working set."""
+
+    def __init__(self, statement: Statement, start: Solution | None) -> None:
+        transfer, data, _, weights, _, _ = self.statement = statement
+        n_bins, _, n_cells = transfer.shape
+        self.working = self.unpenalised = weights[:n_cells] == 0
+        self.iterations = 0
+        if start is None:
+            width = 2 * n_bins * data.shape[2]
+            self.x, self.dual = np.zeros((n_cells, width)), np.zeros((len(weights), width))
+            self.verdict = first_verdict(statement)
+        else:
+            self.x, self.dual = start.x.copy(), start.dual.copy()
+            residual = residual_of(transfer, data, self.x)
+            self.verdict = certify(statement, self.x, self.dual, residual, residual, thorough=False)
+
+    def solution(self) -> Solution:
+        gap, objective = self.verdict[:2]
+        return Solution(self.x, self.dual, gap, self.iterations, objective)
+
+    def choose_cells(self) -> bool:
+        """Returns whether the last working set seems to have held the whole support."""
+        verdict = self.verdict
+        near = self.iterations > 0 and verdict.gap < _NEAR_GAP
+        contained = near or self.iterations > 200
+        if self.iterations and not contained:
+            contained = verdict.load[~self.working].max(initial=0) < 1.1
+        shrinks = near or (len(self.x) > _FIRST_CELLS and not contained)
+        kept = (self.unpenalised if shrinks else self.working) | (verdict.strength > 0)
+        self.take_in(kept, 0.98 if near else 0.8)
+        return contained
+
+    def take_in(self, kept: Index, least_load: float) -> None:
+        """Neighbouring columns are alike and overload together, so only so many join at a time."""
+        need = self.verdict.load + 0.1 * self.verdict.traffic
+        wanted = (need > least_load) & ~kept
+        if len(kept) > _FIRST_CELLS:
+            room = max(_FIRST_CELLS, int(np.count_nonzero(kept)))
+            if np.count_nonzero(wanted) > room:
+                wanted &= need >= np.partition(need[wanted], -room)[-room]
+        self.working = kept | wanted
+
+    def iterate(self, problem: Subproblem, iterations: int) -> None:
+        x, dual = self._part(problem)
+        size = self.verdict.strength.max() or 0.2 * energy(problem.data) ** 0.5
+        self._accept(problem, x, dual, admm(problem, x, dual, size, iterations), iterations)
+
+    def step(self, problem: Subproblem, system: System, tolerance: float, careful: bool) -> None:
+        x, dual = self._part(problem)
+        balanced, steps = newton(system(problem), x, dual, self.verdict, tolerance, careful)
+        self._accept(problem, x, dual, balanced, steps)
+
+    def _part(self, problem: Subproblem) -> tuple[Real, Real]:
+        dual = np.zeros((problem.n_rows, self.x.shape[1]))
+        gather_dual(problem.target, problem.share, self.dual, dual)
+        return self.x.take(problem.cells, axis=0), dual
+
+    def _accept(
+        self, problem: Subproblem, x: Real, dual: Real, balanced: Complex, iterations: int
+    ) -> None:
+        self.x[problem.cells] = x
+        scatter_dual(problem.target, problem.share, dual, self.dual)
+        residual = residual_of(problem.transfer, problem.data, x)
+        self.verdict = certify(self.statement, self.x, self.dual, residual, balanced)
+        self.iterations += iterations
 
 
 def _least_squares(statement: Statement) -> Solution:
@@ -100,20 +151,10 @@ def _least_squares(statement: Statement) -> Solution:
     return Solution(x, np.zeros((len(statement.weights), x.shape[1])), 0.0, 0, objective)
 
 
-def _with_most_loaded(kept: Index, verdict: Verdict, least_load: float) -> Index:
-    """Neighbouring columns are alike and overload together, so take in only so many at a time."""
-    need = verdict.load + 0.1 * verdict.traffic
-    wanted = (need > least_load) & ~kept
-    room = max(_FIRST_CELLS, int(np.count_nonzero(kept)))
-    if np.count_nonzero(wanted) > room:
-        wanted &= need >= np.partition(need[wanted], -room)[-room]
-    return kept | wanted
-
-
-def _costs(problem: Subproblem) -> tuple[float, float, type[SparseSystem | RowSystem]]:
+def _costs(problem: Subproblem) -> tuple[float, float, System]:
     """Rough nanoseconds of an ADMM iteration and of a Newton step by the cheaper system."""
     n_bins, mics, rank = problem.data.shape
-    cells, rows, width = len(problem.cells), len(problem.rows.starts) - 1, 2 * n_bins * rank
+    cells, rows, width = len(problem.cells), problem.n_rows, 2 * n_bins * rank
     band = int(envelope_offsets(problem.rows, cells, 1)[-1]) / max(cells, 1)
     iteration = (width + 4) * (cells * (mics / 5 + band / 3) + 4 * rows)
     sparse = width**3 * (cells * (band**2 / 12 + band * mics / 4 + mics**2 / 40) + mics**3 / 70)
