@@ -13,6 +13,11 @@ def peaks(grid: Grid, power: Real, least: float, most: int) -> Index:
     first, second = grid.edges.T
     is_peak = power > least
     is_peak[np.where(power[first] < power[second], first, second)] = False
+    for pole, beside in poles(grid):
+        # Its cells are one direction. The one that faces the highest neighbour stands for it.
+        facing = power[beside].argmax()
+        is_peak[pole] = False
+        is_peak[pole[facing]] = power[pole].max() > max(least, power[beside[facing]])
     cells = np.flatnonzero(is_peak)
     cells = cells[np.argsort(-power[cells], kind="stable")[:most]]
     if len(grid.axes) < 2:
@@ -21,6 +26,20 @@ def peaks(grid: Grid, power: Real, least: float, most: int) -> Index:
     indices = np.array(np.unravel_index(cells, grid.shape))
     touching = abs(indices[:, :, None] - indices[:, None]).max(axis=0) <= 1
     return cells[~np.tril(touching, -1).any(axis=1)]
+
+
+def poles(grid: Grid) -> list[tuple[Index, Index]]:
+    """The cells of each pole that a grid of directions holds, and those of the ring beside it."""
+    elevations_deg = grid.axes.get("elevation_deg", np.empty(0))
+    if len(grid.axes) < 2 or len(elevations_deg) < 2:
+        return []
+    cells = np.arange(grid.size).reshape(grid.shape)
+    ends = [(end, inner) for end, inner in ((0, 1), (-1, -2)) if is_pole(elevations_deg[end])]
+    return [(cells[:, end], cells[:, inner]) for end, inner in ends]
+
+
+def is_pole(elevation_deg: float) -> bool:
+    return abs(abs(elevation_deg) - 90) < 1e-6
 
 
 def hills(grid: Grid, power: Real, least: float, shallow: float = 0.3) -> list[Index]:

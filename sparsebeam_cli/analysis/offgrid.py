@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from sparsebeam_cli.analysis.clusters import is_pole
 from sparsebeam_cli.datatypes import Complex, Grid, Index, Real
 from sparsebeam_cli.physics.propagation import Paths, Propagation, phasors, travel
 
@@ -41,6 +42,9 @@ class Charts:
             upper[:, row] = (axis[-1] - origins[:, column]) / step
             if grid.wraps and name == "azimuth_deg":
                 lower[:, row], upper[:, row] = -len(axis), len(axis)
+            if grid.wraps and name == "elevation_deg":  # at a pole, the way on leads over it
+                lower[:, row] -= is_pole(axis[0]) * (len(axis) - 1)
+                upper[:, row] += is_pole(axis[-1]) * (len(axis) - 1)
         return cls(grid, cells, origins, steps, lower, upper)
 
     def select(self, kept: Index) -> Self:
@@ -105,9 +109,14 @@ def summits(grid: Grid, maps: Real, cells: Index) -> Real:
         if len(axis) > 2:
             index = cells // stride % len(axis)
             beside = (index + np.array([[-1], [1]])) % len(axis)
-            values = maps[rows, cells + (beside - index) * stride].clip(0.01 * heights, heights)
-            before, after = np.log(heights / values)
+            neighbours = cells + (beside - index) * stride
             inner = (beside[0] < beside[1]) | (grid.wraps and name == "azimuth_deg")
+            for side, end in enumerate((0, len(axis) - 1)):
+                if grid.wraps and name == "elevation_deg" and is_pole(axis[end]):
+                    across = (neighbours[1 - side] + grid.shape[0] // 2 * len(axis)) % grid.size
+                    neighbours[side] = np.where(index == end, across, neighbours[side])
+                    inner |= index == end
+            before, after = np.log(heights / maps[rows, neighbours].clip(0.01 * heights, heights))
             shift = inner * (before - after) / (before + after + 1e-12) / 2
             places[:, list(grid.coordinates).index(name)] += shift * (axis[1] - axis[0])
     return places

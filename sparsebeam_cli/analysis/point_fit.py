@@ -1,15 +1,19 @@
 """Point sources, refined off the grid, of which the data keeps as many as it supports."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sparsebeam_cli.analysis.detection import chance_level, loudest_bins
-from sparsebeam_cli.analysis.offgrid import Charts, paths_from, points_of, signatures
+from sparsebeam_cli.analysis.offgrid import Charts, paths_from, points_of, separations, signatures
+from sparsebeam_cli.analysis.smear import Smear, focused_share, nearby_most, spread_hz
 from sparsebeam_cli.analysis.whitened import Whitened
 from sparsebeam_cli.datatypes import Complex, Index, Real
 from sparsebeam_cli.physics.propagation import Paths
+from sparsebeam_cli.physics.regions import Mask
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.row_blocks import row_blocks
-from sparsebeam_cli.solvers.subspace_fit import Fit, refine, signal_subspace
+from sparsebeam_cli.solvers.subspace_fit import Fit, Subspace, refine, signal_subspace
 
 _FITTED_BINS = 32
 _ROUGH, _FINE = 3.0, 0.05  # log-likelihood left ungained; 0.05 is a third of a standard error
@@ -17,7 +21,6 @@ FEW = 12  # more points than this sample extended sources, and wander long to no
 _MOST_ADDED = 4
 _MAIN_LOBE = 0.15  # the least share of its beam that an added source has in common with the others
 _SAME_PLACE = 0.1  # radians of `signatures`
-_LEAKING_BINS = 2.5
 _TWINS = 0.965  # squared correlation of two columns
 _STAND_IN = 0.2  # squared correlation of two amplitudes' errors
 
@@ -34,12 +37,20 @@ def centre_frequency(problem: Problem, loudness: Real) -> float:
 
 class PointFit:
     """Starts from a map's spots. Drops those that the data does not need, and splits those that
-    hide two sources, as a coherent pair within one beam often is; it adds nothing elsewhere.
+    hide two sources, as a coherent pair within one beam often is;
+    it adds nothing outside their beams and the cells that are `mapped`.
     """
 
     def __init__(
-        self, problem: Problem, data: Whitened, loudness: Real, charts: Charts, offsets: Real
+        self,
+        problem: Problem,
+        data: Whitened,
+        loudness: Real,
+        mapped: Mask,
+        charts: Charts,
+        offsets: Real,
     ) -> None:
+        self._mapped = mapped
         self.problem, self._all_data, self._charts = problem, data, charts
         self._bins = loudest_bins(loudness, _FITTED_BINS)
         self.data = data if len(self._bins) == len(loudness) else data.select(self._bins)
@@ -48,13 +59,20 @@ class PointFit:
         self._worth = max(problem.spectra.bin_worth, 1 / len(self._bins))
         columns = subspace.used.sum() * self._worth
         self._chance = chance_level(columns, columns, problem) / self._worth
-        self.fit = Fit(Fit(subspace, self._steer, offsets).with_prior(), self._steer, offsets)
+        self._smear: Smear | None = None
+        self._subspace = Fit(subspace, self._steer, offsets).with_prior()
+        self.fit = Fit(self._subspace, self._steer, offsets)
         self._prune(max(_ROUGH, len(offsets)))
         if len(self._charts.cells) <= FEW:
+            self._look_past_smear()
             for _ in range(_MOST_ADDED):
                 if not self._add_one():
                     break
-            self._prune(_FINE)
+                self._look_past_smear()
+            if self._smear:
+                self._place_with_smear()
+            else:
+                self._prune(_FINE)
         self.places = self._charts.places(self.fit.parameters)
         self.paths = self._paths()
 
@@ -64,7 +82,11 @@ class PointFit:
         parts = list(row_blocks(len(weights), channels**2))
         data = [self._all_data] if len(parts) == 1 else map(self._all_data.select, parts)
         pieces = zip(parts, data, strict=True)
-        return np.sum([np.tensordot(weights[p], _unmixed(d, self.paths), 1) for p, d in pieces], 0)
+        csm = np.sum([np.tensordot(weights[p], _unmixed(d, self.paths), 1) for p, d in pieces], 0)
+        if not spread_hz(self.data.spectra):
+            return csm
+        shares = focused_share(self.data.spectra, self.paths)
+        return csm / np.sqrt(np.outer(shares, shares))
 
     def standard_errors(self, weights: Real, powers: Real) -> tuple[Real, Real]:
         """Of the coordinates, (K, C), and of the `powers`, (K,)."""
@@ -79,7 +101,35 @@ class PointFit:
     def _steer(self, offsets: Real) -> Complex:
         frequency_hz = self.data.spectra.frequency_hz
         steering = self._charts.steering(self.problem.model, frequency_hz, offsets)
-        return self.data.apply(steering.reshape(*steering.shape[:2], -1)).reshape(steering.shape)
+        columns = self.data.apply(steering.reshape(*steering.shape[:2], -1))
+        return (self._smear.apply(columns) if self._smear else columns).reshape(steering.shape)
+
+    def _refined(self, subspace: Subspace, offsets: Real, tolerance: float) -> Fit:
+        start = Fit(subspace, self._steer, offsets)
+        return refine(start, self._steer, self._charts.lower, self._charts.upper, tolerance)
+
+    def _look_past_smear(self) -> None:
+        """Go on without the part of the data that the present points' smear can explain."""
+        if not spread_hz(self.data.spectra):
+            return
+        for _ in range(2):
+            paths, offsets = self._paths(), self.fit.parameters
+            self._smear = Smear.of(self.data.spectra, paths, self.data.transfer(paths), self.fit)
+            self.fit = Fit(self._smear.hidden_in(self._subspace), self._steer, offsets)
+            self._prune(_ROUGH / 4)
+            if len(self.fit.parameters) == len(offsets):
+                return
+
+    def _place_with_smear(self) -> None:
+        """Once the points are counted, the smear's modes help to place them.
+
+        A tone's bins pull it to both sides, and balance if they are trusted alike.
+        """
+        self._smear = None
+        fit = Fit(self._subspace, self._steer, self.fit.parameters)
+        least = self._subspace.least_variance.copy()
+        least[:, :1] = nearby_most(self.data.spectra, fit.variance[:, :1])
+        self.fit = self._refined(replace(fit.subspace, least_variance=least), fit.parameters, _FINE)
 
     def _prune(self, tolerance: float) -> None:
         self.fit = refine(self.fit, self._steer, self._charts.lower, self._charts.upper, tolerance)
@@ -99,8 +149,7 @@ class PointFit:
         fit, charts = self.fit, self._charts
         kept = np.delete(np.arange(len(charts.cells)), sources)
         self._charts = charts.select(kept)
-        smaller = Fit(fit.subspace, self._steer, fit.parameters[kept])
-        self.fit = refine(smaller, self._steer, self._charts.lower, self._charts.upper, tolerance)
+        self.fit = self._refined(fit.subspace, fit.parameters[kept], tolerance)
         if fit.lead_over(self.fit) < most_loss:
             return True
         self.fit, self._charts = fit, charts
@@ -127,19 +176,8 @@ class PointFit:
         return order[chosen[order]]
 
     def _repeated(self) -> Index:
-        """The weaker of two points that are nearer than one source can seem to be wide.
-
-        A bin holds sound of the frequencies beside it too, which smears a source off the axis.
-        """
-        spectra = self.data.spectra
-        paths = self._paths()
-        signature = signatures(paths, self.centre_hz)
-        stretch = signatures(Paths(paths.delay_s, np.ones_like(paths.gain)), self.centre_hz)
-        most = _LEAKING_BINS * (spectra.bin_width_hz or 0) / self.centre_hz
-        offsets = signature[:, None] - signature
-        along = np.vecdot(offsets, stretch) / (np.vecdot(stretch, stretch) + 1e-12)
-        offsets -= along.clip(-most, most)[..., None] * stretch
-        same = np.vecdot(offsets, offsets) < _SAME_PLACE**2
+        """The weaker of two points that stand in one place."""
+        same = separations(signatures(self._paths(), self.centre_hz)) < _SAME_PLACE
         order = np.argsort(-(abs(self.fit.amplitudes) ** 2).sum(axis=(0, 2)))
         return order[np.tril(same[order][:, order], -1).any(axis=1)]
 
@@ -154,11 +192,10 @@ class PointFit:
         totals = np.zeros((2, self.problem.grid.size))
         for part in row_blocks(len(self._bins), model.paths.gain.size):
             data = self.data.select(part)
-            totals += fit.gains(
-                part, data.apply(model.transfer(data.spectra.frequency_hz, single=True))
-            )
-        gains = totals[0] * (totals[1] > _MAIN_LOBE * len(self._bins))
-        if gains.max() < self._chance:
+            columns = data.apply(model.transfer(data.spectra.frequency_hz, single=True))
+            totals += fit.gains(part, self._smear.apply(columns, part) if self._smear else columns)
+        gains = totals[0] * (self._mapped | (totals[1] > _MAIN_LOBE * len(self._bins)))
+        if max(gains.max(), fit.most_gain(gains.max()) * (len(self._bins) == 1)) < self._chance:
             return False
         self._charts = charts.including(int(gains.argmax()))
         self.fit = Fit(fit.subspace, self._steer, np.r_[fit.parameters, 0 * fit.parameters[:1]])

@@ -49,6 +49,9 @@ def moments(grid: Grid, places: Real, shares: Real) -> tuple[Real, Real]:
 def _coordinates(grid: Grid, place: Real) -> dict[str, float]:
     coordinates = dict(zip(grid.coordinates, place.tolist(), strict=True))
     if grid.wraps:
+        if abs(elevation_deg := coordinates["elevation_deg"]) > 90:  # over a pole
+            coordinates["elevation_deg"] = float(np.copysign(180, elevation_deg) - elevation_deg)
+            coordinates["azimuth_deg"] += 180
         first = float(grid.axes["azimuth_deg"][0])
         coordinates["azimuth_deg"] = (coordinates["azimuth_deg"] - first) % 360 + first
     return coordinates

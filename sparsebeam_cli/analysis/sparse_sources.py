@@ -50,7 +50,8 @@ def sparse_sources(
         if _is_blocky(np.sort(masses)[::-1][:count], np.array(radii) > 0):
             return _hill_rows(problem, estimates, weights, power, groups, bodies, radii, centre_hz)
         data = Whitened.by(_noise(problem, estimates), problem.spectra)
-        fit = PointFit(problem, data, loudness, *_seeds(problem, power, bodies, centre_hz))
+        mapped = power > _FAINTEST_CELL * power.max()
+        fit = PointFit(problem, data, loudness, mapped, *_seeds(problem, power, bodies, centre_hz))
         rows, paths = fitted_rows(fit, weights), fit.paths
     return _within(rows, _RANGE) if rows and count_above_noise(problem, loudness, paths) else []
 

@@ -141,14 +141,25 @@ class Fit:
             known = np.concatenate([known, self._slopes[bins]], axis=2)
         basis = np.linalg.qr(known).Q
         residual = self._residual[bins] / np.sqrt(self.variance[bins])[:, None]
-        probes = np.concatenate([basis, residual - basis @ (basis.conj().mT @ residual)], axis=2)
+        inside = basis.conj().mT @ residual
+        probes = np.concatenate([basis, residual - basis @ inside], axis=2)
         parts = candidates.view(candidates.real.dtype)
         squares = np.einsum("bmn,bmn->bn", parts, parts)
         lengths = squares[:, ::2] + squares[:, 1::2]
-        shares = abs(probes.conj().mT.astype(candidates.dtype) @ candidates) ** 2 / lengths[:, None]
-        outside = 1 + _NEAREST - shares[:, : basis.shape[2]].sum(axis=1)
-        gains = shares[:, basis.shape[2] :].sum(axis=1) / outside
-        return gains.sum(axis=0), shares[:, :count].sum(axis=(0, 1))
+        along = probes.conj().mT.astype(candidates.dtype) @ candidates
+        known_parts, new_parts = along[:, : basis.shape[2]], along[:, basis.shape[2] :]
+        shares = abs(known_parts) ** 2 / lengths[:, None]
+        covered = shares[:, :count].sum(axis=1)
+        gains = (abs(new_parts) ** 2).sum(axis=1) / (1 + _NEAREST - shares.sum(axis=1))
+        if residual.shape[2] > 1:
+            # No move of a point explains an incoherent neighbour, though it looks like its slope.
+            unmoved = new_parts[:, 1:] + inside[..., 1:].conj().mT.astype(along.dtype) @ known_parts
+            gains = np.maximum(gains, (abs(unmoved) ** 2).sum(axis=1) / (1 + _NEAREST - covered))
+        return (gains / lengths).sum(axis=0), covered.sum(axis=0)
+
+    def most_gain(self, gain: float) -> float:
+        """What one of `gains` can come to, once the misfit that it removes lowers the variance."""
+        return -self._freedom * float(np.log(max(1 - gain / self._freedom, 1e-9)))
 
     def power_variance(self, weights: Real, n_independent: float) -> Real:
         """(K,): the variance of each source's power, summed over the bins with `weights`."""

@@ -1,0 +1,80 @@
+"""A bin of a recording holds the frequencies beside its own too.
+
+Their wavefronts differ from the bin's, so one source fills several modes of the CSM, and a tone
+seems to stand elsewhere in each bin that it reaches. Further points would fit that well.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from sparsebeam_cli.datatypes import Complex, Real, Spectra
+from sparsebeam_cli.physics.propagation import Paths
+from sparsebeam_cli.solvers.subspace_fit import Fit, Subspace
+
+# For each term of a wavefront's series in frequency, the offset that it must allow for, in
+# units of `spread_hz`. The first is generous, since a tone may lie some bins away.
+_OFFSETS = np.array([3.0, 1.5, 1.2])
+_ELSEWHERE = 3e-3  # the share of the smear that the terms miss, as the places are not exact
+
+
+def spread_hz(spectra: Spectra) -> float:
+    """The rms width of a bin, for a bell-shaped window; 0 if the spectra are not a recording's."""
+    return (spectra.bin_width_hz or 0.0) / (2 * np.sqrt(np.pi) * spectra.bin_worth)
+
+
+def nearby_most(spectra: Spectra, values: Real) -> Real:
+    """For (F, K) values: the largest in each bin's neighbourhood, fading as leakage does."""
+    apart = np.subtract.outer(spectra.frequency_hz, spectra.frequency_hz) / spread_hz(spectra)
+    return (values / (1 + (apart[..., None] / 4) ** 4)).max(axis=1)
+
+
+def focused_share(spectra: Spectra, paths: Paths) -> Real:
+    """(K,): the share of each source's power that has the bin's own wavefront."""
+    turns = _turns(spectra, paths)
+    shares = paths.gain**2 / np.vecdot(paths.gain.mT, paths.gain.mT)
+    coherence = np.exp(-((turns[:, None] - turns) ** 2) / 2)
+    return np.einsum("mk,nk,mnk->k", shares, shares, coherence)
+
+
+@dataclass(frozen=True, eq=False)
+class Smear:
+    """A whitener that takes the smear of known sources for noise."""
+
+    modes: Complex  # (F, M, C), orthonormal
+    cuts: Real  # (F, C), the share of each mode's amplitude that is taken out
+    least_variance: Real  # (F, 1)
+
+    @classmethod
+    def of(cls, spectra: Spectra, paths: Paths, transfer: Complex, fit: Fit) -> Self:
+        """`transfer` holds the columns of the fit's sources, which no `Smear` has changed."""
+        powers = nearby_most(spectra, np.vecdot(fit.amplitudes, fit.amplitudes).real)
+        fields, turns = transfer * np.sqrt(powers)[:, None], _turns(spectra, paths)
+        orders = np.arange(1, len(_OFFSETS) + 1)
+        terms = (turns[..., None] * _OFFSETS) ** orders / orders.cumprod()
+        shares = abs(transfer) ** 2 / np.vecdot(transfer.mT, transfer.mT).real[:, None]
+        terms = terms - np.einsum("fmk,mko->fko", shares, terms)[:, None]
+        columns = (fields[..., None] * terms).reshape(*fields.shape[:2], -1)
+        missed = _ELSEWHERE * (abs(fields * turns) ** 2).sum(axis=(1, 2))[:, None]
+        variance = np.maximum(fit.subspace.least_variance.min(axis=1, keepdims=True), missed)
+        felt = (np.vecdot(columns.mT, columns.mT).real > variance / 4).any(axis=0)
+        modes, sizes, _ = np.linalg.svd(columns[..., felt], full_matrices=False)
+        return cls(modes, 1 - np.sqrt(variance / (variance + sizes**2)), missed)
+
+    def apply(self, columns: Complex, bins: slice = slice(None)) -> Complex:
+        """To (F, M, K), whose precision it keeps."""
+        modes = self.modes[bins]
+        along = (modes * self.cuts[bins, None]).conj().mT.astype(columns.dtype) @ columns
+        return columns - modes.astype(columns.dtype) @ along
+
+    def hidden_in(self, subspace: Subspace) -> Subspace:
+        least = np.maximum(subspace.least_variance, self.least_variance)
+        return replace(subspace, columns=self.apply(subspace.columns), least_variance=least)
+
+
+def _turns(spectra: Spectra, paths: Paths) -> Real:
+    """(M, K): by how many radians a wavefront differs at one `spread_hz` from the bin."""
+    shares = paths.gain**2 / np.vecdot(paths.gain.mT, paths.gain.mT)
+    delays_s = paths.delay_s - np.vecdot(shares.mT, paths.delay_s.mT)
+    return 2 * np.pi * spread_hz(spectra) * delays_s
