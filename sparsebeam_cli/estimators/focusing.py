@@ -25,8 +25,8 @@ _MERGING = 1 / 8
 _DIAGNOSTICS = ("converged", "iterations", "explained", "noise_power", "regularisation")
 _MOST_ETA2 = 10.0  # mean eigenvalues
 _OUTSIDE = (
-    "Much of the sound comes from outside the grid or the aperture, and is left off the map; "
-    "widen them to see it."
+    "At some frequencies much of the sound seems to come from outside the grid or the aperture, "
+    "and is left off the map; widen them to see it."
 )
 _ALL_NOISE = (
     "Bayesian focusing takes nearly all of the sound for noise at some frequencies, where its map "

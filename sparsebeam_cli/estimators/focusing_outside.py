@@ -1,7 +1,8 @@
 """Sound from just outside the grid or the aperture.
 
 The cells on the rim can mimic it, but only by cancelling one another at levels far above anything
-that was measured. Where they do, the grid is widened, and what lies outside counts as noise.
+that was measured; from further out, it takes speckle all over the grid. Where either shows, the
+grid is widened, and what lies outside counts as noise.
 """
 
 from dataclasses import replace
@@ -11,11 +12,13 @@ import numpy as np
 from sparsebeam_cli.datatypes import Grid, Index, Real
 from sparsebeam_cli.estimators.focusing_start import Scaled, Start, Transfers, evidence_start
 from sparsebeam_cli.physics import grids
-from sparsebeam_cli.solvers.evidence_fit import Mask
+from sparsebeam_cli.solvers.evidence_fit import Mask, concentration
 from sparsebeam_cli.solvers.evidence_scan import with_neighbours
 from sparsebeam_cli.solvers.row_blocks import row_blocks
 
 _MOST_IN_ALL, _MOST_ON_THE_RIM = 1.5, 0.3  # times the measured power
+_LEAST_OUTSIDE = 0.1  # to be the cause of speckle
+_MOST_CELLS = 1.1  # for each microphone
 _MOST_ADDED = 12  # points at each end of an axis
 
 
@@ -25,10 +28,14 @@ def guarded_start(given: Scaled, bins: Index, allowed: Mask, noise: str) -> Star
     n_channels = given.data.shape[1]
     shares = start.powers * given.transfers.norms**2 / n_channels
     cancelling = shares.sum(axis=1) > _MOST_IN_ALL
-    if not cancelling.any():
+    # One wave that takes more cells than there are microphones comes from none of them.
+    speckled = np.count_nonzero(shares, axis=1) > _MOST_CELLS * n_channels + 4
+    speckled[speckled] = concentration(given.data[bins[speckled]]).mean(axis=1) > 0.5
+    if not (cancelling | speckled).any():
         return start
     rim = _rim(problem.grid, allowed)
-    groups = np.flatnonzero(cancelling & (shares @ rim > _MOST_ON_THE_RIM))
+    cancelling &= shares @ rim > _MOST_ON_THE_RIM
+    groups = np.flatnonzero(cancelling | speckled)
     if not len(groups):
         return start
     grid, inner = _widened(problem.grid, problem.model.mics_m)
@@ -41,20 +48,29 @@ def guarded_start(given: Scaled, bins: Index, allowed: Mask, noise: str) -> Star
     if grid.plane_waves:
         usable = _no_mirror_images(grid.points, inner[allowed], rim[allowed], model.mics_m)
     again = evidence_start(wide, bins[groups], usable, noise)
-    start.powers[groups], start.converged[groups] = (
-        again.powers[:, inner] * allowed,
-        again.converged,
+    inside = np.bincount(inner[allowed], minlength=grid.size) > 0
+    beyond = again.powers * ~inside
+    # A source within a step of the rim is shared with it, and is better kept whole on the map.
+    apart = (
+        beyond.any(axis=1) & ~with_neighbours(inside[None], grid.edges)[0, beyond.argmax(axis=1)]
     )
-    again.powers[:, inner[allowed]] = 0
-    cells = np.flatnonzero(again.powers.any(axis=0))
+    apart &= cancelling[groups] | (beyond @ model.column_norms**2 > _LEAST_OUTSIDE * n_channels)
+    if not apart.any():
+        return start
+    groups, beyond = groups[apart], beyond[apart]
+    start.powers[groups] = again.powers[apart][:, inner] * allowed
+    start.converged[groups] = again.converged[apart]
+    cells = np.flatnonzero(beyond.any(axis=0))
     columns = model.transfer(given.transfers.frequency_hz[bins[groups]], cells)
-    outside = (columns * again.powers[:, None, None, cells]) @ columns.conj().mT
+    outside = (columns * beyond[:, None, None, cells]) @ columns.conj().mT
     csm, refitted = (
-        (each if each.ndim == 3 else each[..., None] * np.eye(n_channels)).astype(complex)
+        (each if each.ndim == 3 else each[..., None] * np.eye(n_channels))
+        .astype(complex)
+        .reshape(-1, *outside.shape[1:])
         for each in (start.noise, again.noise)
     )
-    csm.reshape(bins.shape + csm.shape[1:])[groups] = outside + refitted.reshape(outside.shape)
-    return start._replace(noise=csm, outside=groups[again.powers.any(axis=1)].tolist())
+    csm[groups] = outside + refitted[apart]
+    return start._replace(noise=csm.reshape(-1, n_channels, n_channels), outside=groups.tolist())
 
 
 def _rim(grid: Grid, allowed: Mask) -> Mask:

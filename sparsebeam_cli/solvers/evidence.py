@@ -13,6 +13,7 @@ from sparsebeam_cli.solvers.evidence_fit import (
     NOISE_FLOOR,
     Fit,
     Mask,
+    concentration,
     diagonal,
     improve,
     noise_score,
@@ -32,6 +33,10 @@ _ROUND_NATS = 0.3
 # Nor is this share of the misfit: a grid cannot fit sources between its points any better.
 _ROUND_MISFIT = 0.05
 _LARGEST_MISFIT = 10.0
+# Of the noise in one step, as the cost is far from quadratic in it. Any M cells fit a coherent
+# field exactly, so on a small array the noise falls slowly, and the true cells can win first.
+_LEAST_KEPT, _LEAST_KEPT_IF_COHERENT = 0.01, 0.5
+_FEW_CHANNELS, _COHERENT = 16, 0.95
 _QUIETEST_CHANNEL = 0.03  # of the median channel's noise; twin channels would else claim none
 _MOST_LEVERAGE = 2.5
 _LEAST_RESHAPING = 0.15  # rms change of the channels' log noise
@@ -126,6 +131,9 @@ def packed(members: Mask) -> tuple[Index, Mask]:
 def _noise_alone(data: Complex, bins: Index, noise: NoiseModel) -> Fit:
     shape, n_channels = bins.shape, data.shape[1]
     identity = np.zeros((*shape, n_channels, n_channels), complex) + np.eye(n_channels)
+    least_kept = np.full(len(bins), _LEAST_KEPT)
+    if shape[1] == 1 and n_channels <= _FEW_CHANNELS:
+        least_kept[concentration(data[bins[:, 0]]) > _COHERENT] = _LEAST_KEPT_IF_COHERENT
     fit = Fit(
         data=data[bins],
         known=None if noise.known is None else noise.known[bins],
@@ -133,6 +141,7 @@ def _noise_alone(data: Complex, bins: Index, noise: NoiseModel) -> Fit:
         field_on=np.full(len(bins), noise.correlated == "always"),
         channels=np.ones((*shape, n_channels)),
         levels=np.zeros((*shape, 2)) + np.array([1.0, 0.0]),
+        least_kept=least_kept,
         cells=np.empty((len(bins), 0), int),
         real_cell=np.empty((len(bins), 0), bool),
         columns=np.empty((*shape, n_channels, 0), complex),

@@ -17,7 +17,6 @@ Mask = NDArray[np.bool_]
 # Of the mean channel power. With less, far cells are spent on what a grid's step leaves unfitted.
 NOISE_FLOOR = 3e-4
 _RIDGE = 1e-10
-_LEAST_NOISE_KEPT = 0.01  # in one step, as the cost is far from quadratic in the noise
 _STEP_LENGTHS = (1.0, 0.5, 0.15, 0.03, 0.003)
 _FEW_LEVELS = 0.1  # of a band's noise levels: so few may simply be clipped
 _OVERSHOOTS = np.array([[1.0], [2.0], [5.0], [20.0]])
@@ -33,6 +32,7 @@ class Fit:
     field_on: Mask  # (G,)
     channels: Real  # (G, B, M), the shape of uncorrelated noise
     levels: Real  # (G, B, 2)
+    least_kept: Real  # (G,), of the white level in one step
     cells: Index  # (G, K)
     real_cell: Mask  # (G, K), False for padding
     columns: Complex  # (G, B, M, K)
@@ -89,6 +89,12 @@ def diagonal(matrices: NDArray[Any]) -> NDArray[Any]:
 
 def squared(values: Complex) -> Real:
     return values.real**2 + values.imag**2
+
+
+def concentration(data: Complex) -> Real:
+    """The summed squared shares of the CSM's eigenvalues: 1 if coherent, 1 / M for noise."""
+    gram = data.conj().mT @ data
+    return np.vecdot(gram, gram).real.sum(axis=-1) / data.shape[-2] ** 2
 
 
 def noise_score(fit: Fit, with_field: bool) -> tuple[Real, Real]:
@@ -156,7 +162,7 @@ def _scoring_step(fit: Fit) -> tuple[Real, Real, Real]:
         cross[..., 1, :] = np.vecdot(filters, fit.through_field(filters), axis=-2).real
 
     lowest = np.zeros_like(fit.levels)
-    lowest[..., 0] = np.maximum(_LEAST_NOISE_KEPT * fit.levels[..., 0], NOISE_FLOOR)
+    lowest[..., 0] = np.maximum(fit.least_kept[:, None] * fit.levels[..., 0], NOISE_FLOOR)
     free = (fit.levels > lowest * 1.001) | (noise_slope > 0)
     free[..., 1] &= fit.field_on[:, None]
     held, usable = np.zeros_like(fit.levels), fit.real_cell

@@ -132,6 +132,23 @@ def test_a_louder_source_just_outside_is_noise(name, x_m, aperture):
     assert all("outside the grid" in each.warning for each in estimates)
 
 
+def test_a_louder_source_further_outside_leaves_no_speckle():
+    places_m = np.array([[0.8, 0, 1], OFF_GRID_M[0]])
+    problem, signals = pair([2600, 3000, 3400], places_m, snr_db=30)
+    estimates = run("ibf", problem)
+    assert abs(level_errors_db(problem, estimates, places_m[1:], signals[:, 1:])).max() < 1
+    assert max(each.power.sum() for each in estimates) < 0.15
+
+
+def test_a_source_within_a_step_of_the_rim_stays_whole():
+    places_m = np.array([[0.53, 0, 1], OFF_GRID_M[0]])
+    problem, signals = pair([2000], places_m, snr_db=30)
+    estimates = run("ibf", problem)
+    found = group_power(problem, estimates, around(places_m[:1], radius_m=0.3))
+    assert abs(db(found / np.mean(abs(signals[0, 0]) ** 2))) < 1
+    assert estimates[0].warning is None
+
+
 @pytest.mark.parametrize("kind", ["broadside", "directions"])
 def test_a_wave_beside_a_sector_is_noise_and_a_mirror_image_is_not(kind):
     rng, mics_m = np.random.default_rng(7), line(16, 0.1)
