@@ -12,7 +12,10 @@ from sparsebeam_cli.problem import Problem
 _DIFFUSE_TO_WHITE = np.r_[0, np.geomspace(0.03, 3e4, 13)][:, None]
 _MOST_BINS, _MOST_ENTRIES = 256, 2**18
 _SMALL_ARRAY, _MOST_CACHED_CHANNELS = 16, 128
-_UNEVEN_FIELD = 1.25  # gain in every bin, which the reverberation of a real room gives by itself
+# The gain in every bin that a room's reverberation gives by itself, against the microphones.
+_UNEVEN_FIELD = (4, 8, 24), (0.45, 1.25, 2.0)
+_BY_FEW_BINS = 2.5  # the same for a small array's loudest bins, which may well share one echo
+_FEW_BINS, _FEW_LOOKS, _FEW_MODES = 6, 3, 24
 _FURTHER_SOURCE = 3.0  # log-likelihood that fitting one more direction gains on noise
 
 
@@ -40,16 +43,15 @@ def count_above_noise(problem: Problem, loudness: Real, paths: Paths, least_bins
     The noise may be white, different in each channel, or diffuse. Most maps are decided by their
     few loudest bins; the others are consulted before the answer is none.
     """
-    first = telling_bins(problem, least_bins)
-    last = max(first + 1, min(_MOST_BINS, _MOST_ENTRIES // len(problem.model.mics_m) ** 2))
+    channels, first = len(problem.model.mics_m), telling_bins(problem, least_bins)
+    last = max(first + 1, min(_MOST_BINS, _MOST_ENTRIES // channels**2))
     for most in (first, last):
         bins = loudest_bins(loudness, most)
         looks = max(1.0, len(bins) * problem.spectra.bin_worth)
         gains = _likelihood_gains(problem, bins, paths) * looks
         # In one bin a gain is half a chi-square of one degree, or zero half of the time.
-        # To a small array, a few neighbouring bins may well share one echo.
-        few = most < min(len(loudness), last) and len(problem.model.mics_m) <= _SMALL_ARRAY
-        uneven = _UNEVEN_FIELD * (looks - 1) * (2 if few else 1)
+        few = most < min(len(loudness), last) and channels <= _SMALL_ARRAY
+        uneven = (_BY_FEW_BINS if few else np.interp(channels, *_UNEVEN_FIELD)) * (looks - 1)
         chance = chance_level(0.25 * looks, 0.32 * looks, problem) + uneven
         # In few snapshots, many sources may be significant together though none is alone.
         further = _FURTHER_SOURCE + 0.25 * looks + uneven
@@ -78,13 +80,18 @@ def _likelihood_gains(problem: Problem, bins: Index, paths: Paths) -> Real:
     gains, unevenness = _nested_gains(whitened, np.linalg.qr(whiteners @ transfer).Q)
     empty = (np.log(levels).sum(axis=2) + channels * np.log(whole)).mean(axis=1)
     empty[0] += channels / (2 * snapshots + 4)  # what fitting each channel's level gains by chance
+    all_bins = len(problem.spectra.frequency_hz)
+    if all_bins * snapshots < _FEW_LOOKS and channels <= _FEW_MODES:
+        empty[1] = np.inf  # one look at a diffuse field is just like a few plane waves
     costs = empty[:, None] - np.cumsum(gains, axis=1)
     best = costs.min(axis=0)
     # A dying echo, or a misfit, is as uneven as the noise of fewer snapshots, and counts as that.
     uneven = np.where(costs[0] < costs[1], *unevenness)
     room = channels - np.arange(1, len(best) + 1)
     worth = (room - uneven + 1e-9) / np.maximum(room * uneven - 1, 1e-12)
-    return worth.clip(1, snapshots) * (np.append(empty.min(), best[:-1]) - best)
+    # Echoes are told from sources by a band. In a single bin, all coherent sound is a source.
+    least = np.sqrt(snapshots) if all_bins < _FEW_BINS else 1
+    return worth.clip(least, snapshots) * (np.append(empty.min(), best[:-1]) - best)
 
 
 def _nested_gains(csm: Complex, basis: Complex) -> tuple[Real, Real]:

@@ -21,12 +21,14 @@ from sparsebeam_cli.analysis.offgrid import (
 )
 from sparsebeam_cli.analysis.point_fit import centre_frequency
 from sparsebeam_cli.analysis.rows import extended_row, point_row
+from sparsebeam_cli.analysis.smear import smear_share
 from sparsebeam_cli.datatypes import Index, Real, Source
 from sparsebeam_cli.physics.noise import diffuse_coherence
 from sparsebeam_cli.physics.propagation import Paths, phasors
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.covariance_fit import NOISE_TERMS, CovarianceFit, Field, refine
 from sparsebeam_cli.solvers.row_blocks import row_blocks
+from sparsebeam_cli.solvers.subspace_fit import Fit
 
 _SPREAD_BINS, _LOUD_BINS = 128, 8
 _TRIED_CELLS = 120
@@ -34,9 +36,13 @@ _MAIN_LOBE = 1.5  # radians of `signatures`
 _CLOSE = 0.3  # two sources this near are rather one that is wide or moves
 # Gains of log-likelihood in a mean bin, in units of the misfit that is left for each degree of
 # freedom. Chance gives 0.5, an echo or a model's error about 1.5, a second talker about 10.
-_ECHO = 3.0
+_ECHO, _LEAST_ECHO = 3.0, 1.6
+_ECHO_PER_PAIR = 0.006  # in plain log-likelihood, for each pair of microphones
+_SMALL_ARRAY, _LARGE_ARRAY = 16, 64
+_MOST_CLEAN_POINTS, _CLEAN_MISFIT = 5, 0.02
 _WORTH_FITTING = 0.2  # of the gain that is needed, before anything has moved
 _TONE, _TONE_SHARE = 40.0, 0.02  # the gain in one bin, and that bin's share of the band's power
+_SMEAR = 2.0
 _START_LEVELS = (0.1, 0.5)
 _LEAST_START_DEG = 10.0
 
@@ -50,8 +56,19 @@ class RoomFit(NamedTuple):
 
 
 def suits_room_fit(problem: Problem, loudness: Real) -> bool:
+    return _is_band(problem, loudness, 8, _SMALL_ARRAY)
+
+
+def is_reverberant(problem: Problem, loudness: Real, fit: Fit) -> bool:
+    """Whether the points that were fitted to a larger array's band stand for a room's echoes."""
+    clean = len(fit.parameters) <= _MOST_CLEAN_POINTS and fit.unexplained < _CLEAN_MISFIT
+    compact = problem.grid.kind == "directions"
+    return compact and not clean and _is_band(problem, loudness, 0, _LARGE_ARRAY)
+
+
+def _is_band(problem: Problem, loudness: Real, channels_if_narrow: int, if_wide: int) -> bool:
     frequency_hz = problem.spectra.frequency_hz[loudness > 0]
-    most_channels = 16 if frequency_hz[-1] > 1.8 * frequency_hz[0] else 8
+    most_channels = if_wide if frequency_hz[-1] > 1.8 * frequency_hz[0] else channels_if_narrow
     return len(frequency_hz) >= 6 and len(problem.model.mics_m) <= most_channels
 
 
@@ -124,13 +141,14 @@ def _grow(
     field, channels = _field(problem, bins), len(model.mics_m)
     transfer = phasors(frequency_hz, cell_paths(model, candidates), single=True)
     looks = len(bins) * problem.spectra.bin_worth
-    needed = max(_ECHO, chance_level(0.5 * looks, 0.5 * looks, problem) / looks)
+    chance = chance_level(0.5 * looks, 0.5 * looks, problem) / looks
     nothing = np.empty((len(bins), channels, 0, 1), complex)
     fit = CovarianceFit(field, nothing, np.empty(0), np.tile(_START_LEVELS, (len(bins), 1)))
     loud = loudness[bins] > _TONE_SHARE * loudness.sum()
     cells: list[int] = []
     while len(cells) < channels - 1:
         gains, levels = fit.gains(transfer)
+        needed = max(chance, _echo_gain(channels, fit.dispersion))
         promise = np.maximum(
             gains.mean(axis=0) / needed, gains[loud].max(axis=0, initial=0) / _TONE
         )
@@ -147,6 +165,13 @@ def _grow(
             break
         fit, cells = trial, [*cells, candidates[best]]
     return fit, cells
+
+
+def _echo_gain(channels: int, dispersion: float) -> float:
+    """A large array resolves single echoes. In few snapshots, the misfit is mostly chance."""
+    if channels > _SMALL_ARRAY:
+        return channels / 3
+    return float(np.clip(0.5 + _ECHO_PER_PAIR * channels**2 / dispersion, _LEAST_ECHO, _ECHO))
 
 
 def _powers(
@@ -177,7 +202,9 @@ def _powers(
 def _field(problem: Problem, bins: Index) -> Field:
     spectra, model = problem.spectra.select(bins), problem.model
     diffuse = diffuse_coherence(model.mics_m, spectra.frequency_hz, model.medium.sound_speed_m_s)
-    return Field(spectra.csm / spectra.channel_power.mean(axis=1)[:, None, None], diffuse)
+    csm = spectra.csm / spectra.channel_power.mean(axis=1)[:, None, None]
+    # The smear lies in about one mode, where it is as many times stronger as there are channels.
+    return Field(csm, diffuse, _SMEAR * len(model.mics_m) * smear_share(problem)[bins])
 
 
 def _frees_elevation(problem: Problem) -> bool:

@@ -11,11 +11,13 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Real, Spectra
 from sparsebeam_cli.physics.propagation import Paths
+from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.subspace_fit import Fit, Subspace
 
 # For each term of a wavefront's series in frequency, the offset that it must allow for, in
 # units of `spread_hz`. The first is generous, since a tone may lie some bins away.
 _OFFSETS = np.array([3.0, 1.5, 1.2])
+_NEIGHBOURS = np.arange(-12, 13)[:, None]
 _ELSEWHERE = 3e-3  # the share of the smear that the terms miss, as the places are not exact
 
 
@@ -26,8 +28,21 @@ def spread_hz(spectra: Spectra) -> float:
 
 def nearby_most(spectra: Spectra, values: Real) -> Real:
     """For (F, K) values: the largest in each bin's neighbourhood, fading as leakage does."""
-    apart = np.subtract.outer(spectra.frequency_hz, spectra.frequency_hz) / spread_hz(spectra)
-    return (values / (1 + (apart[..., None] / 4) ** 4)).max(axis=1)
+    frequency_hz = spectra.frequency_hz
+    beside = (np.arange(len(values)) + _NEIGHBOURS).clip(0, len(values) - 1)
+    apart = (frequency_hz[beside] - frequency_hz) / spread_hz(spectra)
+    return (values[beside] / (1 + (apart[..., None] / 4) ** 4)).max(axis=0)
+
+
+def smear_share(problem: Problem) -> Real:
+    """(F,): about the most of each bin's power that has another wavefront than the bin's."""
+    spectra, model = problem.spectra, problem.model
+    if not spread_hz(spectra):
+        return np.zeros(len(spectra.frequency_hz))
+    power = spectra.channel_power.mean(axis=1, keepdims=True)
+    cells = slice(None, None, 1 + problem.grid.size // 61)
+    turn = 2 * np.pi * spread_hz(spectra) * model.paths.delay_s[:, cells].std(axis=0).max()
+    return turn**2 * (nearby_most(spectra, power) / np.where(power > 0, power, np.inf))[:, 0]
 
 
 def focused_share(spectra: Spectra, paths: Paths) -> Real:

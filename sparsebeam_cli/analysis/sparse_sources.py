@@ -10,7 +10,7 @@ from sparsebeam_cli.analysis.levels import group_power
 from sparsebeam_cli.analysis.offgrid import Charts, cell_paths, places_of, separations, signatures
 from sparsebeam_cli.analysis.point_fit import PointFit, centre_frequency, most_points
 from sparsebeam_cli.analysis.point_groups import fitted_rows
-from sparsebeam_cli.analysis.room_fit import room_rows, suits_room_fit
+from sparsebeam_cli.analysis.room_fit import is_reverberant, room_rows, suits_room_fit
 from sparsebeam_cli.analysis.rows import extended_row, moments, point_row
 from sparsebeam_cli.analysis.whitened import Whitened
 from sparsebeam_cli.datatypes import Complex, Estimate, Index, Real, Source
@@ -38,12 +38,8 @@ def sparse_sources(
     masses = np.array([power[cells].sum() for cells in groups])
     count = min(np.count_nonzero(masses > _RANGE / 2 * masses.max()), _MOST_HILLS)
     groups = [groups[index] for index in np.argsort(-masses)[:count]]
-    if suits_room_fit(problem, loudness):
-        tops = np.array([cells[0] for cells in groups])
-        rows, paths = room_rows(
-            problem, weights, loudness, tops, estimates[loudness.argmax()].state
-        )
-    else:
+    in_a_room = suits_room_fit(problem, loudness)
+    if not in_a_room:
         centre_hz = centre_frequency(problem, loudness)
         bodies = [cells[power[cells] > _SHALLOW * power[cells[0]]] for cells in groups]
         radii = [_block_radius(problem, power, cells, centre_hz) for cells in bodies]
@@ -52,6 +48,11 @@ def sparse_sources(
         data = Whitened.by(_noise(problem, estimates), problem.spectra)
         mapped = power > _FAINTEST_CELL * power.max()
         fit = PointFit(problem, data, loudness, mapped, *_seeds(problem, power, bodies, centre_hz))
+        in_a_room = is_reverberant(problem, loudness, fit.fit)
+    if in_a_room:
+        tops, known = np.array([cells[0] for cells in groups]), estimates[loudness.argmax()].state
+        rows, paths = room_rows(problem, weights, loudness, tops, known)
+    else:
         rows, paths = fitted_rows(fit, weights), fit.paths
     return _within(rows, _RANGE) if rows and count_above_noise(problem, loudness, paths) else []
 

@@ -131,6 +131,13 @@ class Fit:
         subspace = self.subspace
         return float(np.vdot(subspace.used, self._misfit / subspace.least_variance - self._freedom))
 
+    @property
+    def unexplained(self) -> float:
+        """The share of the columns' power that neither the sources nor the noise explain."""
+        columns, noise = self.subspace.columns, self.subspace.least_variance * self._freedom
+        beyond = np.vdot(self.subspace.used, self._misfit - noise)
+        return float(beyond / np.vdot(columns, columns).real)
+
     def gains(self, bins: slice, candidates: Complex) -> tuple[Real, Real]:
         """For one more source with each of the (B, M, N) columns, summed over these bins:
         about what it gains if the others make room, and how much of its beam they cover.
