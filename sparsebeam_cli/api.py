@@ -36,7 +36,7 @@ def localize(
     """
     loaded = load_config(config, overrides)
     if isinstance(source, np.ndarray):
-        given = InputRef("The array", samples=source)
+        given = InputRef("the array", samples=source)
     else:
         names = [source] if isinstance(source, str | PathLike) else source
         given = gather_one([Path(name) for name in names])

@@ -16,6 +16,7 @@ _FARTHEST_M = 1e7
 _FASTEST_GAS_M_S = 1000.0
 _PROBES = 12
 _GRATING_LOBE = 0.8  # of the main lobe's power
+_MOST_PHASE_SPREAD_RAD = 1.3  # between neighbours, whose transfer vectors then correlate by 0.4
 _FLAT = 0.01  # of the array's largest extent
 
 
@@ -50,7 +51,8 @@ def check_geometry(mics_m: Real, medium: Medium, frequency_hz: Real | None = Non
 def check_model(grid: Grid, model: Propagation, frequency_hz: Real) -> list[str]:
     """Call it before anything computes `model.paths`, which a point on a microphone breaks."""
     warnings = [] if grid.plane_waves else _points_on_the_array(model)
-    return warnings + _aliasing(model, frequency_hz) + _ambiguity(grid, model.mics_m)
+    warnings += _aliasing(model, frequency_hz) + _coarseness(grid, model, frequency_hz.max())
+    return warnings + _ambiguity(grid, model.mics_m)
 
 
 def _points_on_the_array(model: Propagation) -> list[str]:
@@ -106,6 +108,22 @@ def _has_grating_lobe(delay_s: Real, frequency_hz: float) -> bool:
     periods -= periods.mean(axis=0)
     # The lobe's peak must lie inside the grid: half a wavelength between microphones is sound.
     return bool((np.vecdot(cycles.T, periods.T) > 1.002 * np.vecdot(periods.T, periods.T)).any())
+
+
+def _coarseness(grid: Grid, model: Propagation, highest_hz: float) -> list[str]:
+    if len(grid.edges) == 0 or grid.kind == "points":  # a list of points may be all there is
+        return []
+    first, second = grid.edges[:: len(grid.edges) // 500 + 1].T
+    delay_s = model.paths.delay_s
+    spread_s = np.quantile((delay_s[:, first] - delay_s[:, second]).std(axis=0), 0.75)
+    excess = 2 * np.pi * highest_hz * spread_s / _MOST_PHASE_SPREAD_RAD
+    if excess <= 1:
+        return []
+    return [
+        f"The grid is too coarse above {highest_hz / excess:.0f} Hz: a source between its points "
+        f"is missed or gets a wrong level; use a step {np.ceil(excess):.0f} times smaller, or "
+        "lower frequencies."
+    ]
 
 
 def _ambiguity(grid: Grid, mics_m: Real) -> list[str]:

@@ -20,7 +20,10 @@ _SAMPLED_ENTRIES = 120_000  # microphones x grid points
 _SHUFFLES = 3
 _MOST_POINTS = 8
 _LEAST_TELLING_MISFIT = 0.2
-_POOR = 0.65  # of the misfit of shuffled channels
+_FEWEST_MICS = 8
+# Of the misfit of shuffled channels. The second is for a small array, or for a few snapshots, in
+# which all sources add up to one field that a few points cannot fit.
+_POOR, _SURELY_POOR = 0.65, 0.85
 
 
 class _Misfits(NamedTuple):
@@ -37,11 +40,15 @@ def check_fit(problem: Problem, may_be_conjugated: bool = True) -> list[str]:
     """`may_be_conjugated` is false for spectra that were computed here from samples."""
     model, fields = problem.model, _coherent_fields(problem.spectra)
     may_be_conjugated &= not model.plane_waves
+    n_mics = len(model.mics_m)
+    poor = _POOR if n_mics > _FEWEST_MICS and problem.spectra.n_snapshots > 4 else _SURELY_POOR
+    if n_mics < _FEWEST_MICS:
+        poor = np.inf
     # The highest bins tell the most. If they pass on a sample of the grid, that settles it.
     highest = dict(islice(fields, _BINS // 2))
-    if not highest or not _verdict(_misfits(sampled(model), highest), may_be_conjugated):
+    if not highest or not _verdict(_misfits(sampled(model), highest), poor, may_be_conjugated):
         return []
-    return _verdict(_misfits(model, highest | dict(fields)), may_be_conjugated)
+    return _verdict(_misfits(model, highest | dict(fields)), poor, may_be_conjugated)
 
 
 def sampled(model: Propagation) -> Propagation:
@@ -54,7 +61,7 @@ def sampled(model: Propagation) -> Propagation:
     return model.at(model.points[cells])
 
 
-def _verdict(misfits: _Misfits, may_be_conjugated: bool) -> list[str]:
+def _verdict(misfits: _Misfits, poor: float, may_be_conjugated: bool) -> list[str]:
     as_is, conjugated = misfits.one_point.mean(), misfits.one_point_conjugated.mean()
     focuses_far_better = as_is - conjugated > 0.1 and (
         conjugated < 0.4 * as_is or 1 - conjugated > 1.6 * (1 - as_is)
@@ -67,7 +74,7 @@ def _verdict(misfits: _Misfits, may_be_conjugated: bool) -> list[str]:
             "unless the sources lie outside the grid."
         ]
     telling = misfits.one_point_shuffled > _LEAST_TELLING_MISFIT
-    if 2 * (misfits.plain > _POOR * misfits.shuffled)[telling].sum() > telling.sum():
+    if 2 * (misfits.plain / poor > misfits.shuffled)[telling].sum() > telling.sum():
         return [
             "The fit is poor: the grid explains the measured field hardly better than with "
             "shuffled channels; check the channel order, the geometry and the sound speed, and "

@@ -40,7 +40,8 @@ def run_batch(
         for outcome in localize_batch(inputs, loaded, folder, workers, force):
             name = outcome.name
             if outcome.error:
-                click.echo(f"Error: {printable(f'{name}: {outcome.error}')}", err=True)
+                named = outcome.error if name in outcome.error else f"{name}: {outcome.error}"
+                click.echo(f"Error: {printable(named)}", err=True)
                 if as_json:
                     click.echo(json.dumps({"input": name, "error": outcome.error}))
             elif as_json:

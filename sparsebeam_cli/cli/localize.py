@@ -60,7 +60,7 @@ def localize(
 
     from sparsebeam_cli.cli.batch import run_batch
     from sparsebeam_cli.config.loading import load_config
-    from sparsebeam_cli.pipeline.batch import result_name, result_paths
+    from sparsebeam_cli.pipeline.batch import result_paths
     from sparsebeam_cli.pipeline.gathering import gather, spooled
     from sparsebeam_cli.pipeline.localize import localize_to_file
     from sparsebeam_cli.pipeline.workers import Workers
@@ -83,8 +83,8 @@ def localize(
                 spooled(replace(found[0], early_sha256=early_sha256)) as given,
                 progress_bars() as progress,
             ):
-                path = Path(output or result_name(given))
-                if output and (path.is_dir() or output.endswith(("/", os.sep))):
+                path = Path(output or ".")
+                if path.is_dir() or str(output).endswith(("/", os.sep)):
                     (path,) = result_paths([given], path)
                 localize_to_file(given, loaded, path, workers, force, progress)
         except SparsebeamError as error:

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from sparsebeam_cli.config.document import ConfigSource, read_document
 from sparsebeam_cli.config.grid import GridSection
 from sparsebeam_cli.config.loading import with_points_read, with_positions_read
-from sparsebeam_cli.config.sections import Array, MediumSection
+from sparsebeam_cli.config.sections import Array, Frequencies, MediumSection
 from sparsebeam_cli.config.validation import validate
 from sparsebeam_cli.settings import NonNegative, Positive, Range, Section
 
@@ -45,7 +45,7 @@ class SceneRecording(Section):
 
 
 class SceneSpectra(Section):
-    frequencies_hz: Annotated[list[Positive], Field(min_length=1)] | Range
+    frequencies_hz: Frequencies | Range
     snapshots: Annotated[int, Field(ge=1)] = 100
 
 

@@ -1,9 +1,9 @@
 """The sections that describe the input, the array, the medium and the spectrum."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from sparsebeam_cli.datatypes import Real
 from sparsebeam_cli.limits import MAX_BLOCK_SIZE
@@ -68,11 +68,22 @@ class MediumSection(Section):
         return self
 
 
+def _as_list(given: Any) -> Any:
+    return [given] if isinstance(given, int | float) else given
+
+
+Frequencies = Annotated[
+    list[Positive],
+    Field(min_length=1),
+    BeforeValidator(_as_list, json_schema_input_type=float | list[float]),
+]
+
+
 class Spectrum(Section):
     block_size: Annotated[int, Field(ge=4, le=MAX_BLOCK_SIZE)] = 1024
     overlap: Annotated[float, Field(ge=0, le=0.95)] = 0.5
     window: Literal["hann", "rectangular", "hamming", "blackman", "flattop"] = "hann"
-    frequencies_hz: Annotated[list[Positive], Field(min_length=1)] | None = None
+    frequencies_hz: Frequencies | None = None
     range_hz: Annotated[list[NonNegative], Field(min_length=2, max_length=2)] | None = None
     bands: Literal["octave", "third-octave", "total"] | None = None
     weighting: Literal["Z", "A", "C"] = "Z"

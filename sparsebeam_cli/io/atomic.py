@@ -21,7 +21,8 @@ def check_replaceable(
     """Refuse an output that is an input, or, without `force`, a file that `is_ours` disowns."""
     if not path.exists():
         return
-    if any(each.exists() and path.samefile(each) for each in inputs):
+    # Standard input may be redirected from the very file.
+    if any(each.exists() and path.samefile(each) for each in (*inputs, Path("/dev/stdin"))):
         raise InputError(f"The output {path} is an input of this run; choose another name.")
     if not path.is_file():
         raise InputError(f"The output {path} is not a regular file; name a file.")

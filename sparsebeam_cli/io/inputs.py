@@ -57,7 +57,7 @@ def open_input(
     found: Input
     with ExitStack() as stack:
         if isinstance(source, np.ndarray):
-            found = array_recording(source, name or "The array", *layout)
+            found = array_recording(source, name or "the array", *layout)
         elif not isinstance(source, Path):
             found = joined_recording([audio_recording(path, str(path)) for path in source])
         elif _is_hdf5(source, name := name or str(source)):

@@ -45,7 +45,7 @@ class _Order:
     force: bool
 
 
-def result_name(given: InputRef, tagged: bool = False) -> str:
+def _result_name(given: InputRef, tagged: bool = False) -> str:
     """The tag stands for the input's whole path."""
     tag = hashlib.sha256(os.fsencode(given.paths[0].resolve())).hexdigest()[:8]
     return f"{given.stem[:200]}{f'-{tag}' if tagged else ''}.result.h5"
@@ -53,10 +53,10 @@ def result_name(given: InputRef, tagged: bool = False) -> str:
 
 def result_paths(inputs: Sequence[InputRef], folder: Path) -> list[Path]:
     """Inputs of the same name never share a result, within one batch or across several."""
-    names = Counter(result_name(given).casefold() for given in inputs)
+    names = Counter(_result_name(given).casefold() for given in inputs)
     paths = []
     for given in inputs:
-        plain, tagged = folder / result_name(given), folder / result_name(given, tagged=True)
+        plain, tagged = folder / _result_name(given), folder / _result_name(given, tagged=True)
         earlier = _provenance_of(plain)
         if earlier is None:
             plain_is_free = names[plain.name.casefold()] == 1 and not tagged.exists()

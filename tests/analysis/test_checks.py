@@ -151,3 +151,13 @@ def test_fit_passes_ordinary_scenes_and_names_shuffled_or_conjugated_ones(seed):
     assert findings(field) == findings(0 * field) == findings(gaussian(rng, 64, 200)) == ""
     assert "channel order" in findings(rng.permutation(field))
     assert "input.conjugate" in findings(field.conj())
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_one_snapshot_of_wide_coherent_sources_is_no_poor_fit(seed):
+    rng, mics_m = np.random.default_rng(seed), line()
+    angles_deg = np.r_[-30:-19, 0:21]
+    amplitudes = np.repeat([0.5, 1] * np.exp(2j * np.pi * rng.random(2)), [11, 21])
+    field = np.exp(1j * np.pi * np.outer(range(20), np.sin(np.radians(angles_deg)))) @ amplitudes
+    grid = grids.broadside(steps(-90, 90, 1), mics_m)
+    assert not check_fit(problem_of(add_noise(rng, field[:, None], 25), 1715, mics_m, grid))

@@ -100,3 +100,11 @@ def test_a_file_that_kills_its_worker_fails_alone(record, config, monkeypatch):
     monkeypatch.setattr(batch, "write_result", crash_on_b)
     status, lines = run(*(record(f"{name}.wav") for name in "abcd"), "-c", config, "--jobs", 2)
     assert (status, ["error" in line for line in lines]) == (1, [False, True, False, False])
+
+
+def test_single_runs_of_equal_names_keep_both_results(record, config):
+    for name, x_m in (("monday/take.wav", -0.2), ("tuesday/take.wav", 0.2)):
+        line = json.loads(
+            succeed("localize", record(name, (x_m, 0, 0.8)), "-c", config, "--json").stdout
+        )
+    assert [peak_x_m({"output": "take.result.h5"}), peak_x_m(line)] == [-0.2, 0.2]

@@ -107,3 +107,11 @@ def test_a_terminal_gets_a_progress_bar(record, config):
     assert b"spectra" in os.read(screen, 2**16)
     os.close(screen)
     assert outcome.stdout.startswith(b"# cbf")
+
+
+def test_a_recording_that_is_redirected_in_is_never_replaced(record, config, here):
+    recording = here / record()
+    earlier = recording.read_bytes()
+    with recording.open("rb") as stream:
+        outcome = spawn("localize", "-", "-c", config, "-o", recording, "--force", stdin=stream)
+    assert (outcome.returncode, recording.read_bytes()) == (2, earlier)

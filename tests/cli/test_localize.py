@@ -260,3 +260,9 @@ def test_runs_that_need_no_numba_do_not_import_it(record, config, method):
     loaded = _modules_after("localize", record(), "-c", config, "--set", f"method.name={method}")
     assert "h5py" in loaded
     assert not loaded & {"numba", "matplotlib", "osqp"}
+
+
+@pytest.mark.parametrize(("frequency_hz", "warned"), [(2000, False), (7000, True)])
+def test_a_grid_whose_step_is_wider_than_the_beam_is_named(record, config, frequency_hz, warned):
+    result = localize(record(), config, overrides=[f"spectrum.frequencies_hz={frequency_hz}"])
+    assert any("too coarse" in warning for warning in result.warnings) == warned

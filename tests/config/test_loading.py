@@ -53,6 +53,7 @@ def load(tmp_path):
         CLEAN.replace("method", "Method").replace("name", "NAME").replace("_hz", "_Hz"),
         "---\n# 20 °C\n\n" + CLEAN + "medium:\nregions:\n",
         CLEAN.replace("  kind: broadside\n", ""),
+        CLEAN.replace("[4000]", "4000"),
     ],
 )
 def test_a_config_as_users_save_it_is_the_clean_one(load, text):
