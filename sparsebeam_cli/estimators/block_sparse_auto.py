@@ -122,6 +122,9 @@ class _Search:
     def settled(self, style: _Style) -> Fit:
         """A plain solve, repeated if it finds much more or less noise than it assumed."""
         fit = self.fit(style.first, _FIRST_NOISE * self.peak)
+        # A fit with a value for nearly every microphone has swallowed the noise.
+        while fit.refit.freedom > 0.7 * self.n_mics and fit.assumed_noise < 0.2 * self.peak:
+            fit = self.fit(style.first, 2.5 * fit.assumed_noise, fit)
         if 0.5 < fit.noise / fit.assumed_noise < 2:
             return fit
         return self.fit(style.first, fit.noise, fit)

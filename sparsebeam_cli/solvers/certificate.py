@@ -14,7 +14,6 @@ from sparsebeam_cli.solvers.compiled import compiled
 from sparsebeam_cli.solvers.products import add_adjoint, apply_rows, row_dot, row_norms
 from sparsebeam_cli.solvers.statement import Rows, Statement, energy
 
-_MARGIN = 0.99  # an overloaded cell sheds a little more than it must, so that the sweeps end
 _MOST_SWEEPS = 200
 
 
@@ -128,16 +127,24 @@ def _shed_overloads(rows: Rows, weights: Real, norms: Real, dual: Real, unbalanc
         for entry in range(starts[p], starts[p + 1]):
             usable = usable and norms[cells[entry]] == 0 and weights[cells[entry]] > 0
         n_free += usable
+    # A cell sheds a little more than it must, so that the sweeps end.
+    margin = 0.0
     for n in range(n_cells):
-        if norms[n] == 0:
-            excess[n] = _excess(unbalanced, weights, n)
+        if norms[n] == 0 and weights[n] > 0:
+            overload = _excess(unbalanced, weights[n], n)
+            margin = overload if overload > margin else margin
+    margin = 0.01 if margin > 0.01 else margin
+    for n in range(n_cells):
+        if norms[n] == 0 and weights[n] > 0:
+            excess[n] = _excess(unbalanced, (1 - margin) * weights[n], n)
     moved = np.zeros((1, width), np.float64)
     before = np.inf
     for _ in range(_MOST_SWEEPS if n_free else 0):
         total = 0.0
         for n in range(n_cells):
-            if excess[n] > 1 - _MARGIN + 1e-7:  # overloaded by more than rounding
-                total += (weights[n] * excess[n] / (1 - excess[n])) ** 2
+            if excess[n] > margin + 1e-7:  # overloaded by more than rounding
+                shed = weights[n] * excess[n] / (1 - excess[n])
+                total += shed * shed
         if total == 0 or total > 0.98 * before:
             break
         before = total
@@ -161,12 +168,13 @@ def _shed_overloads(rows: Rows, weights: Real, norms: Real, dual: Real, unbalanc
                 moved[0, c] = kept * moved[0, c] - dual[p, c]
                 dual[p, c] += moved[0, c]
             for entry in range(starts[p], starts[p + 1]):
+                cell = cells[entry]
                 for c in range(width):
-                    unbalanced[cells[entry], c] -= weights[p] * coefficients[entry] * moved[0, c]
-                excess[cells[entry]] = _excess(unbalanced, weights, cells[entry])
+                    unbalanced[cell, c] -= weights[p] * coefficients[entry] * moved[0, c]
+                excess[cell] = _excess(unbalanced, (1 - margin) * weights[cell], cell)
 
 
 @compiled
-def _excess(unbalanced: Real, weights: Real, n: int) -> float:
-    squared, bearable = row_dot(unbalanced, unbalanced, n), _MARGIN * weights[n]
-    return 1 - bearable / np.sqrt(squared) if squared > bearable**2 else 0.0
+def _excess(unbalanced: Real, bearable: float, n: int) -> float:
+    squared = row_dot(unbalanced, unbalanced, n)
+    return 1 - bearable / np.sqrt(squared) if squared > bearable * bearable else 0.0

@@ -46,21 +46,21 @@ def refit(statement: Statement, x: Real, noise_power: float) -> Refit:
 def sharpened(statement: Statement, x: Real, pieces: list[Index], noise_power: float) -> Real:
     """TV smears a point source, or erases a weak one, and no reweighting brings it back.
 
-    So a piece that one of its cells explains as well becomes that cell, and a clear peak of the
+    So a piece that one clear cell explains as well becomes that cell, and a clear peak of the
     residual becomes a cell too.
     """
     transfer, data = statement[:2]
     x = x.copy()
     by_bin = x.view(complex).reshape(len(x), len(data), -1).swapaxes(0, 1)
     residual = residual_of(transfer, data, x)
-    clear = np.log(len(x)) + 2
-    for cells, needed in [*((piece, -0.5) for piece in pieces if len(piece) > 1), (None, clear)]:
+    clear = (np.log(len(x)) + 2) * noise_power  # noise alone rarely gives a cell this much
+    for cells in [*(piece for piece in pieces if len(piece) > 1), None]:
         columns = transfer if cells is None else transfer[..., cells]
         rest = residual if cells is None else residual + columns @ by_bin[:, cells]
         best = beam_power(columns, rest).argmax()
         row = columns[:, None, :, best].conj() @ rest
         left = rest - columns[..., best, None] * row
-        if energy(residual) - energy(left) > needed * noise_power:
+        if energy(row) > clear and energy(left) < energy(residual) + 0.5 * noise_power:
             if cells is not None:
                 x[cells] = 0
             by_bin[:, best if cells is None else cells[best]] += row[:, 0]

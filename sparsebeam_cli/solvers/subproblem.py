@@ -6,6 +6,7 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Index, Real
 from sparsebeam_cli.solvers.compiled import compiled
+from sparsebeam_cli.solvers.products import row_dot
 from sparsebeam_cli.solvers.statement import Rows, Statement
 
 
@@ -85,9 +86,16 @@ def gather_dual(target: Index, share: Real, dual: Real, local: Real) -> None:
 
 
 @compiled
-def scatter_dual(target: Index, share: Real, local: Real, dual: Real) -> None:
+def scatter_dual(target: Index, share: Real, before: Real, after: Real, dual: Real) -> None:
+    """Rows that were added together keep their differences, as far as their bound allows.
+
+    Those differences are what keeps the cells outside the working set from overloading.
+    """
     for p in range(len(target)):
-        if target[p] >= 0:
-            sign = 1.0 if share[p] > 0 else -1.0
-            for c in range(dual.shape[1]):
-                dual[p, c] = sign * local[target[p], c]
+        row, sign = target[p], 1.0 if share[p] > 0 else -1.0
+        if row < 0:
+            continue
+        room, room_before = 1 - row_dot(after, after, row), 1 - row_dot(before, before, row)
+        kept = 0.0 if room <= 0 else 1.0 if room >= room_before else room / room_before
+        for c in range(dual.shape[1]):
+            dual[p, c] = sign * after[row, c] + kept * (dual[p, c] - sign * before[row, c])

@@ -4,7 +4,7 @@ Each round solves on a working set, then judges the result by the whole problem'
 which also names the cells that the next round must take in.
 """
 
-from math import log10
+from math import inf, log10
 
 import numpy as np
 
@@ -26,7 +26,7 @@ _FIRST_CELLS = 200
 _FIRST_ITERATIONS = 12
 _NEAR_GAP = 0.1  # below this, the support is roughly known
 _NEGLIGIBLE_NS = 6e5  # a Newton step this cheap is no dearer than another round of ADMM
-_LONGEST_STEP_NS = 1e9  # which also keeps a step's matrices to some hundred megabytes
+_MOST_STEP_BYTES = 400e6
 
 
 def solve(statement: Statement, tolerance: float, start: Solution | None = None) -> Solution:
@@ -42,7 +42,7 @@ def solve(statement: Statement, tolerance: float, start: Solution | None = None)
         # ADMM goes on until it has cost a fair share of the Newton steps that would end it all.
         digits = log10(rounds.verdict.gap / tolerance)
         worthwhile = step_ns < _NEGLIGIBLE_NS or spent_ns * digits > 0.7 * step_ns * (3 + digits)
-        if contained and worthwhile and step_ns < _LONGEST_STEP_NS:
+        if contained and worthwhile:
             return _finish(rounds, problem, system, tolerance)
         rounds.iterate(problem, int(stride))
         spent_ns += (stride + 10) * iteration_ns
@@ -66,7 +66,7 @@ def _finish(rounds: "_Rounds", problem: Subproblem, system: System, tolerance: f
         stalls += bool(np.count_nonzero(rounds.working) == len(problem.cells))
         problem = restrict(rounds.statement, rounds.working)
         _, step_ns, system = _costs(problem)
-        if step_ns > 4 * _LONGEST_STEP_NS:
+        if step_ns == inf:
             while rounds.verdict.gap > tolerance and rounds.iterations < _MOST_ITERATIONS:
                 rounds.choose_cells()
                 rounds.iterate(restrict(rounds.statement, rounds.working), 100)
@@ -80,7 +80,7 @@ class _Rounds:
         transfer, data, _, weights, _, _ = self.statement = statement
         n_bins, _, n_cells = transfer.shape
         self.working = self.unpenalised = weights[:n_cells] == 0
-        self.iterations = 0
+        self.iterations, self.narrowed = 0, False
         if start is None:
             width = 2 * n_bins * data.shape[2]
             self.x, self.dual = np.zeros((n_cells, width)), np.zeros((len(weights), width))
@@ -101,7 +101,9 @@ class _Rounds:
         contained = near or self.iterations > 200
         if self.iterations and not contained:
             contained = verdict.load[~self.working].max(initial=0) < 1.1
-        shrinks = near or (len(self.x) > _FIRST_CELLS and not contained)
+        # Once the set has shrunk to the support it only grows, or it would never come to rest.
+        shrinks = not self.narrowed and (near or (len(self.x) > _FIRST_CELLS and not contained))
+        self.narrowed |= near
         kept = (self.unpenalised if shrinks else self.working) | (verdict.strength > 0)
         self.take_in(kept, 0.98 if near else 0.8)
         return contained
@@ -129,13 +131,14 @@ class _Rounds:
     def _part(self, problem: Subproblem) -> tuple[Real, Real]:
         dual = np.zeros((problem.n_rows, self.x.shape[1]))
         gather_dual(problem.target, problem.share, self.dual, dual)
+        self.gathered = dual.copy()
         return self.x.take(problem.cells, axis=0), dual
 
     def _accept(
         self, problem: Subproblem, x: Real, dual: Real, balanced: Complex, iterations: int
     ) -> None:
         self.x[problem.cells] = x
-        scatter_dual(problem.target, problem.share, dual, self.dual)
+        scatter_dual(problem.target, problem.share, self.gathered, dual, self.dual)
         residual = residual_of(problem.transfer, problem.data, x)
         self.verdict = certify(self.statement, self.x, self.dual, residual, balanced)
         self.iterations += iterations
@@ -160,4 +163,8 @@ def _costs(problem: Subproblem) -> tuple[float, float, System]:
     sparse = width**3 * (cells * (band**2 / 12 + band * mics / 4 + mics**2 / 40) + mics**3 / 70)
     sparse += 18 * rows * width**2
     by_rows = 1e5 + rows**3 / 100 + n_bins * (cells**3 / 3 + rows**2 * (12 + rank / 3))
+    if 8 * cells * width**2 * (2 * mics + band) > _MOST_STEP_BYTES:
+        sparse = inf
+    if 56 * rows**2 + 32 * n_bins * cells**2 > _MOST_STEP_BYTES:
+        by_rows = inf
     return iteration, min(sparse, by_rows), SparseSystem if sparse < by_rows else RowSystem

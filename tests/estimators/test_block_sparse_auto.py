@@ -99,6 +99,12 @@ def test_the_choice_is_free_of_scale_and_is_recorded(name):
     assert name == "tikhonov" or small.diagnostics["refitted"]
 
 
+def test_noise_alone_is_not_fitted():
+    rng = np.random.default_rng(6)
+    fits = [run(line_problem(gaussian(rng, 20, 1)), "fused-lasso")[0] for _ in range(20)]
+    assert np.mean([fit.diagnostics["explained"] for fit in fits]) < 0.2
+
+
 def test_a_mu_that_is_given_stays_beside_one_that_is_auto():
     rng = np.random.default_rng(4)
     problem = observed(rng, figure_6(rng))
@@ -121,10 +127,12 @@ def test_a_large_grid_needs_little_memory():
     assert peak_bytes < 300e6
 
 
-def test_the_airfoils_strongest_points_lie_on_its_edge(real_data):
+@pytest.mark.parametrize(("frequency_hz", "width_m"), [(2000, 0.06), (4000, 0.021)])
+def test_the_airfoils_strongest_points_lie_on_its_edge(real_data, frequency_hz, width_m):
     folder = real_data / "acoular-airfoil"
     overrides = [
         "method={name: fused-lasso}",
+        f"spectrum.frequencies_hz=[{frequency_hz}]",
         f"array.positions={folder / 'mics.csv'}",
         f"input.calibration={folder / 'example_calib.xml'}",
     ]
@@ -132,7 +140,7 @@ def test_the_airfoils_strongest_points_lie_on_its_edge(real_data):
     result = localize(folder / "example_data.h5", config, overrides=overrides, jobs=1)
     power = result.power[0, 0]
     x_m = result.axes["x_m"][np.nonzero(power > 0.5 * power.max())[0]]
-    assert abs(x_m + 0.25).max() < 0.021
+    assert abs(x_m + 0.25).max() < width_m
     assert result.diagnostics["converged"].all()
 
 

@@ -51,7 +51,7 @@ def test_a_wrong_answer_gets_no_certificate(mu_1):
 def test_admm_alone_reaches_the_minimum(monkeypatch):
     statement, value = stated(np.random.default_rng(1), 0.5, 0.2, rank=8)
     finished = working_set.solve(statement, 1e-6)
-    monkeypatch.setattr(working_set, "_LONGEST_STEP_NS", 0)
+    monkeypatch.setattr(working_set, "_MOST_STEP_BYTES", 0)
     alone = working_set.solve(statement, 1e-6)
     assert alone.gap <= 1e-6
     assert value(alone.x) == pytest.approx(value(finished.x), rel=1e-6)
