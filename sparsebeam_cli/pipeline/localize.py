@@ -1,6 +1,7 @@
 """One input to one result file."""
 
 import io
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import groupby
@@ -31,6 +32,8 @@ from sparsebeam_cli.pipeline.workers import Workers
 from sparsebeam_cli.problem import Problem
 
 Progress = Callable[[str, float], None]  # a stage's name, and the share of it that is done
+
+_LEAKAGE_SHARE = 1e-4  # of the loudest bin; a bin below it may hold only the window's leakage
 
 
 def no_progress(stage: str, share: float) -> None:
@@ -87,13 +90,13 @@ def write_result(
     loudest: list[Spectra] = []
     pieces = solve(recipe, plan, _noting_the_loudest(frames, loudest), job.background, workers)
     table = _SourceRows(job, scale)
-    warnings: dict[str, None] = {}
+    warnings: Counter[str] = Counter()  # its | keeps the larger value
     n_done = n_unconverged = 0
     for _, run in groupby(pieces, key=lambda piece: piece.frames.start):
         for piece in run:
             writer.write_maps(piece.frames, piece.maps, piece.datasets)
             table.add(piece)
-            warnings |= dict.fromkeys(piece.warnings)
+            warnings |= Counter(piece.warnings)
             converged = piece.datasets["diagnostics/converged"].values
             n_done += converged.size
             n_unconverged += int(np.count_nonzero(~converged))
@@ -101,7 +104,9 @@ def write_result(
         writer.write_sources(table.take())
     sign_in_doubt = isinstance(job.measurement.source, StoredSpectra) or config.input.conjugate
     fitted = Problem(loudest[0], grid, job.model, job.background)
-    remarks = [*warnings, *check_fit(fitted, may_be_conjugated=sign_in_doubt)]
+    audible = _LEAKAGE_SHARE * loudest[0].channel_power.sum(axis=1).max()
+    remarks = [warning for warning, power in warnings.items() if power >= audible]
+    remarks += check_fit(fitted, may_be_conjugated=sign_in_doubt)
     if n_unconverged:
         remarks.append(
             f"{config.method.name} did not converge in {n_unconverged} of {n_maps} maps; "

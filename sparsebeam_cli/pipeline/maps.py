@@ -61,7 +61,7 @@ class Piece:
     maps: slice
     datasets: dict[str, Dataset]  # each (frames, maps, ...), by its path in the file
     sources: list[list[list[Source]]]  # by frame, then by map
-    warnings: list[str]
+    warnings: dict[str, float]  # each with the power of the loudest bin that raised it
 
 
 def chunks_between(boundaries: Iterable[int]) -> list[slice]:
@@ -74,12 +74,15 @@ def solve_task(task: Task, mapper: Mapper = map) -> Piece:
     estimates: list[Estimate] | None = None
     described = []
     sources: list[list[list[Source]]] = []
-    warnings: dict[str, None] = {}
+    warnings: dict[str, float] = {}
     for spectra in task.frames:
         problem = Problem(spectra, recipe.grid, recipe.model, task.background, estimates)
         chunks = map(problem.select, group.chunks)
         estimates = list(chain.from_iterable(mapper(partial(_estimate, recipe.options), chunks)))
-        warnings |= dict.fromkeys(each.warning for each in estimates if each.warning)
+        for index, each in enumerate(estimates):
+            if each.warning:
+                power = spectra.channel_power[index].sum()
+                warnings[each.warning] = max(power, warnings.get(each.warning, 0.0))
         problem = replace(problem, previous=None)
         sources.append([])
         for band in group.bands:
@@ -88,7 +91,7 @@ def solve_task(task: Task, mapper: Mapper = map) -> Piece:
             sources[-1].append(find_sources(*in_band, METHODS[recipe.options.name].kind))
     shape = (len(task.frames), len(group.bands))
     frames = slice(task.first_frame, task.first_frame + len(task.frames))
-    return Piece(frames, group.maps, _stacked(described, shape), sources, list(warnings))
+    return Piece(frames, group.maps, _stacked(described, shape), sources, warnings)
 
 
 def _estimate(options: Options, problem: Problem) -> list[Estimate]:
