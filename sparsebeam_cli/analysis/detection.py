@@ -37,18 +37,25 @@ def telling_bins(problem: Problem, most: int) -> int:
     return max(1 + most // 8, min(most, 8 * most // len(problem.model.mics_m)))
 
 
-def count_above_noise(problem: Problem, loudness: Real, paths: Paths, least_bins: int = 6) -> int:
+def count_above_noise(
+    problem: Problem,
+    loudness: Real,
+    paths: Paths,
+    least_bins: int = 6,
+    whitener: Complex | None = None,
+) -> int:
     """How many of these sources, from the first on, explain more than chance does on noise.
 
-    The noise may be white, different in each channel, or diffuse. Most maps are decided by their
-    few loudest bins; the others are consulted before the answer is none.
+    The noise may be white, different in each channel, diffuse, or what `whitener`, (F, M, M), makes
+    white. Most maps are decided by their few loudest bins; the others are consulted before the
+    answer is none.
     """
     channels, first = len(problem.model.mics_m), telling_bins(problem, least_bins)
     last = max(first + 1, min(_MOST_BINS, _MOST_ENTRIES // channels**2))
     for most in (first, last):
         bins = loudest_bins(loudness, most)
         looks = max(1.0, len(bins) * problem.spectra.bin_worth)
-        gains = _likelihood_gains(problem, bins, paths) * looks
+        gains = _likelihood_gains(problem, bins, paths, whitener) * looks
         # In one bin a gain is half a chi-square of one degree, or zero half of the time.
         few = most < min(len(loudness), last) and channels <= _SMALL_ARRAY
         uneven = (_BY_FEW_BINS if few else np.interp(channels, *_UNEVEN_FIELD)) * (looks - 1)
@@ -62,7 +69,9 @@ def count_above_noise(problem: Problem, loudness: Real, paths: Paths, least_bins
     return 0
 
 
-def _likelihood_gains(problem: Problem, bins: Index, paths: Paths) -> Real:
+def _likelihood_gains(
+    problem: Problem, bins: Index, paths: Paths, whitener: Complex | None
+) -> Real:
     """What each further source adds in a mean bin, with the best kind of noise before and after."""
     spectra = problem.spectra.select(bins)
     channels, snapshots = len(problem.model.mics_m), spectra.n_independent
@@ -73,7 +82,10 @@ def _likelihood_gains(problem: Problem, bins: Index, paths: Paths) -> Real:
     levels = np.array([own_levels, mode_levels])
     whiteners = np.array([np.broadcast_to(np.eye(channels), modes.shape), modes])
     whiteners /= np.sqrt(levels)[..., None]
-    whitened = whiteners @ csm @ whiteners.mT
+    if whitener is not None:  # triangular
+        whiteners = np.concatenate([whiteners, whitener[None, bins]])
+        levels = np.r_[levels, abs(np.diagonal(whiteners[2:], axis1=2, axis2=3)) ** -2]
+    whitened = whiteners @ csm @ whiteners.conj().mT
     whole = np.einsum("nfmm->nf", whitened).real
     whitened /= whole[..., None, None]
     transfer = phasors(spectra.frequency_hz, paths)[..., : channels - 1]
@@ -86,7 +98,7 @@ def _likelihood_gains(problem: Problem, bins: Index, paths: Paths) -> Real:
     costs = empty[:, None] - np.cumsum(gains, axis=1)
     best = costs.min(axis=0)
     # A dying echo, or a misfit, is as uneven as the noise of fewer snapshots, and counts as that.
-    uneven = np.where(costs[0] < costs[1], *unevenness)
+    uneven = np.choose(costs.argmin(axis=0), unevenness)
     room = channels - np.arange(1, len(best) + 1)
     worth = (room - uneven + 1e-9) / np.maximum(room * uneven - 1, 1e-12)
     # Echoes are told from sources by a band. In a single bin, all coherent sound is a source.

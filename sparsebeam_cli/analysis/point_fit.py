@@ -20,7 +20,8 @@ _ROUGH, _FINE = 3.0, 0.05  # log-likelihood left ungained; 0.05 is a third of a 
 FEW = 12  # more points than this sample extended sources, and wander long to no purpose
 _MOST_ADDED = 4
 _MAIN_LOBE = 0.15  # the least share of its beam that an added source has in common with the others
-_SAME_PLACE = 0.1  # radians of `signatures`
+_SAME_PLACE, _BEAM = 0.1, 1.9  # radians of `signatures`
+_STALE_RIDGE = 8.0
 _TWINS = 0.965  # squared correlation of two columns
 _STAND_IN = 0.2  # squared correlation of two amplitudes' errors
 
@@ -64,10 +65,12 @@ class PointFit:
         self.fit = Fit(self._subspace, self._steer, offsets)
         self._prune(max(_ROUGH, len(offsets)))
         if len(self._charts.cells) <= FEW:
+            self._loosen_prior()
             self._look_past_smear()
             for _ in range(_MOST_ADDED):
                 if not self._add_one():
                     break
+                self._loosen_prior()
                 self._look_past_smear()
             if self._smear:
                 self._place_with_smear()
@@ -108,15 +111,29 @@ class PointFit:
         start = Fit(subspace, self._steer, offsets)
         return refine(start, self._steer, self._charts.lower, self._charts.upper, tolerance)
 
+    def _loosen_prior(self) -> None:
+        """A ridge that stems from a rough start's misfit would reward splitting a source in two."""
+        for _ in range(3):
+            ridge = np.minimum(self.fit.with_prior().ridge, self._subspace.ridge)
+            if not np.any(ridge < self._subspace.ridge / _STALE_RIDGE):
+                return
+            self._subspace = replace(self._subspace, ridge=ridge)
+            subspace = replace(self.fit.subspace, ridge=ridge)
+            self.fit = self._refined(subspace, self.fit.parameters, _ROUGH / 4)
+
     def _look_past_smear(self) -> None:
         """Go on without the part of the data that the present points' smear can explain."""
         if not spread_hz(self.data.spectra):
             return
-        for _ in range(2):
-            paths, offsets = self._paths(), self.fit.parameters
-            self._smear = Smear.of(self.data.spectra, paths, self.data.transfer(paths), self.fit)
+        for _ in range(3):
+            offsets = self.fit.parameters
+            self._smear = Smear.of(self.data, self._paths(), self.fit)
             self.fit = Fit(self._smear.hidden_in(self._subspace), self._steer, offsets)
+            self._loosen_prior()
             self._prune(_ROUGH / 4)
+            # Points that were drawn to the smear stand where no local test sees them to be idle.
+            while len(crowded := self._crowded()) and self._drop(crowded, _ROUGH / 4, self._chance):
+                pass
             if len(self.fit.parameters) == len(offsets):
                 return
 
@@ -174,6 +191,12 @@ class PointFit:
         for source in order:
             chosen[source] = overlap[source] @ chosen < _STAND_IN
         return order[chosen[order]]
+
+    def _crowded(self) -> Index:
+        """The least significant of the points that share a beam, if any do."""
+        sharing = separations(signatures(self._paths(), self.centre_hz)) < _BEAM
+        points = np.flatnonzero(sharing.sum(axis=0) > 1)
+        return points[np.argsort(self.fit.significance[points])[:1]] if len(points) else points
 
     def _repeated(self) -> Index:
         """The weaker of two points that stand in one place."""

@@ -30,14 +30,14 @@ from sparsebeam_cli.solvers.covariance_fit import NOISE_TERMS, CovarianceFit, Fi
 from sparsebeam_cli.solvers.row_blocks import row_blocks
 from sparsebeam_cli.solvers.subspace_fit import Fit
 
-_SPREAD_BINS, _LOUD_BINS = 128, 8
+_SPREAD_BINS, _LOUD_BINS = 80, 8
 _TRIED_CELLS = 120
 _MAIN_LOBE = 1.5  # radians of `signatures`
 _CLOSE = 0.3  # two sources this near are rather one that is wide or moves
 # Gains of log-likelihood in a mean bin, in units of the misfit that is left for each degree of
 # freedom. Chance gives 0.5, an echo or a model's error about 1.5, a second talker about 10.
 _ECHO, _LEAST_ECHO = 3.0, 1.6
-_ECHO_PER_PAIR = 0.006  # in plain log-likelihood, for each pair of microphones
+_PLAIN_ECHO = 0.0015  # what an echo gains beyond chance, over the cube of the microphones
 _SMALL_ARRAY, _LARGE_ARRAY = 16, 64
 _MOST_CLEAN_POINTS, _CLEAN_MISFIT = 5, 0.02
 _WORTH_FITTING = 0.2  # of the gain that is needed, before anything has moved
@@ -171,7 +171,7 @@ def _echo_gain(channels: int, dispersion: float) -> float:
     """A large array resolves single echoes. In few snapshots, the misfit is mostly chance."""
     if channels > _SMALL_ARRAY:
         return channels / 3
-    return float(np.clip(0.5 + _ECHO_PER_PAIR * channels**2 / dispersion, _LEAST_ECHO, _ECHO))
+    return float(np.clip(0.5 + _PLAIN_ECHO * channels**3 / dispersion, _LEAST_ECHO, _ECHO))
 
 
 def _powers(
@@ -204,7 +204,8 @@ def _field(problem: Problem, bins: Index) -> Field:
     diffuse = diffuse_coherence(model.mics_m, spectra.frequency_hz, model.medium.sound_speed_m_s)
     csm = spectra.csm / spectra.channel_power.mean(axis=1)[:, None, None]
     # The smear lies in about one mode, where it is as many times stronger as there are channels.
-    return Field(csm, diffuse, _SMEAR * len(model.mics_m) * smear_share(problem)[bins])
+    doubt = _SMEAR * len(model.mics_m) * smear_share(problem)[bins]
+    return Field(csm + doubt[:, None, None] * np.eye(len(model.mics_m)), diffuse, doubt)
 
 
 def _frees_elevation(problem: Problem) -> bool:

@@ -9,14 +9,15 @@ from typing import Self
 
 import numpy as np
 
+from sparsebeam_cli.analysis.whitened import Whitened
 from sparsebeam_cli.datatypes import Complex, Real, Spectra
-from sparsebeam_cli.physics.propagation import Paths
+from sparsebeam_cli.physics.propagation import Paths, phasors
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.subspace_fit import Fit, Subspace
 
 # For each term of a wavefront's series in frequency, the offset that it must allow for, in
-# units of `spread_hz`. The first is generous, since a tone may lie some bins away.
-_OFFSETS = np.array([3.0, 1.5, 1.2])
+# units of `spread_hz`. The slope's is generous, since a tone may lie some bins away.
+_OFFSETS = np.array([0, 3.0, 1.5, 1.2])
 _NEIGHBOURS = np.arange(-12, 13)[:, None]
 _ELSEWHERE = 3e-3  # the share of the smear that the terms miss, as the places are not exact
 
@@ -62,16 +63,20 @@ class Smear:
     least_variance: Real  # (F, 1)
 
     @classmethod
-    def of(cls, spectra: Spectra, paths: Paths, transfer: Complex, fit: Fit) -> Self:
-        """`transfer` holds the columns of the fit's sources, which no `Smear` has changed."""
+    def of(cls, data: Whitened, paths: Paths, fit: Fit) -> Self:
+        """For the fit's sources, from which `paths` lead."""
+        spectra, orders = data.spectra, np.arange(len(_OFFSETS))
+        terms = (_turns(spectra, paths)[..., None] * _OFFSETS) ** orders
+        terms /= orders.clip(min=1).cumprod()
         powers = nearby_most(spectra, np.vecdot(fit.amplitudes, fit.amplitudes).real)
-        fields, turns = transfer * np.sqrt(powers)[:, None], _turns(spectra, paths)
-        orders = np.arange(1, len(_OFFSETS) + 1)
-        terms = (turns[..., None] * _OFFSETS) ** orders / orders.cumprod()
-        shares = abs(transfer) ** 2 / np.vecdot(transfer.mT, transfer.mT).real[:, None]
-        terms = terms - np.einsum("fmk,mko->fko", shares, terms)[:, None]
-        columns = (fields[..., None] * terms).reshape(*fields.shape[:2], -1)
-        missed = _ELSEWHERE * (abs(fields * turns) ** 2).sum(axis=(1, 2))[:, None]
+        fields = phasors(spectra.frequency_hz, paths) * np.sqrt(powers)[:, None]
+        series = (fields[..., None] * terms).reshape(*fields.shape[:2], -1)
+        series = data.apply(series).reshape(*fields.shape, -1)
+        own, rest = series[..., :1], series[..., 1:]
+        lengths = np.vecdot(own, own, axis=1).real.clip(min=1e-300)
+        rest = rest - own * (np.vecdot(own, rest, axis=1) / lengths)[:, None]
+        columns = rest.reshape(*fields.shape[:2], -1)
+        missed = _ELSEWHERE * (abs(rest[..., 0] / _OFFSETS[1]) ** 2).sum(axis=(1, 2))[:, None]
         variance = np.maximum(fit.subspace.least_variance.min(axis=1, keepdims=True), missed)
         felt = (np.vecdot(columns.mT, columns.mT).real > variance / 4).any(axis=0)
         modes, sizes, _ = np.linalg.svd(columns[..., felt], full_matrices=False)

@@ -14,6 +14,7 @@ from sparsebeam_cli.analysis.room_fit import is_reverberant, room_rows, suits_ro
 from sparsebeam_cli.analysis.rows import extended_row, moments, point_row
 from sparsebeam_cli.analysis.whitened import Whitened
 from sparsebeam_cli.datatypes import Complex, Estimate, Index, Real, Source
+from sparsebeam_cli.physics.propagation import Paths
 from sparsebeam_cli.physics.regions import Mask
 from sparsebeam_cli.problem import Problem
 
@@ -54,7 +55,17 @@ def sparse_sources(
         rows, paths = room_rows(problem, weights, loudness, tops, known)
     else:
         rows, paths = fitted_rows(fit, weights), fit.paths
-    return _within(rows, _RANGE) if rows and count_above_noise(problem, loudness, paths) else []
+    return _within(rows, _RANGE) if rows and _stand_out(problem, estimates, loudness, paths) else []
+
+
+def _stand_out(
+    problem: Problem, estimates: Sequence[Estimate], loudness: Real, paths: Paths
+) -> bool:
+    """From ordinary noise, or else from the method's own, which may hold sound from elsewhere."""
+    if count_above_noise(problem, loudness, paths):
+        return True
+    whitener = Whitened.by(_noise(problem, estimates), problem.spectra).whitener
+    return whitener.ndim == 3 and count_above_noise(problem, loudness, paths, whitener=whitener) > 0
 
 
 def _is_blocky(masses: Real, is_block: Mask) -> bool:
@@ -108,7 +119,7 @@ def _hill_rows(
     # Noise is not explained by a few beams, so most maps need no closer test.
     if explained < 0.9 or beams > 0.75 * len(model.mics_m):
         cover = _cover(problem, np.concatenate(bodies), power, centre_hz)
-        if not count_above_noise(problem, loudness, cell_paths(model, cover)):
+        if not _stand_out(problem, estimates, loudness, cell_paths(model, cover)):
             return []
     joined = [np.array([index]) for index in range(len(groups))]
     if radii.count(0) > 1:

@@ -21,9 +21,9 @@ _SETTLED = 0.05  # gain of a step in a mean bin, in units of the dispersion
 
 @dataclass(frozen=True, eq=False)
 class Field:
-    csm: Complex  # (F, M, M), each of mean channel power 1
+    csm: Complex  # (F, M, M), each of mean channel power 1, plus `doubt`
     diffuse: Real  # (F, M, M)
-    doubt: Real  # (F,): white noise that is added to data and model alike, to hide finer detail
+    doubt: Real  # (F,): white noise in data and model alike, to hide finer detail
 
 
 class Scoring(NamedTuple):
@@ -41,11 +41,10 @@ class CovarianceFit:
         self._steering = steering
         transfer, identity = steering[..., 0], np.eye(steering.shape[1])
         model = (transfer * levels[:, None, NOISE_TERMS:]) @ transfer.conj().mT
-        doubt = field.doubt[:, None, None] * identity
-        model += (levels[:, :1, None] + _LEAST_WHITE) * identity + doubt
-        model += levels[:, 1:2, None] * field.diffuse
+        white = levels[:, 0] + _LEAST_WHITE + field.doubt
+        model += white[:, None, None] * identity + levels[:, 1:2, None] * field.diffuse
         self.whitener = np.linalg.inv(np.linalg.cholesky(model))
-        self.whitened = self.whitener @ (field.csm + doubt) @ self.whitener.conj().mT
+        self.whitened = self.whitener @ field.csm @ self.whitener.conj().mT
         roots = np.diagonal(self.whitener, axis1=1, axis2=2).real
         self.costs = np.einsum("fmm->f", self.whitened).real - 2 * np.log(roots).sum(axis=1)
         self._misfit = (self.whitened - identity).reshape(len(levels), -1).view(float)
