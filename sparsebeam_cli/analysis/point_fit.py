@@ -58,8 +58,7 @@ class PointFit:
         self.centre_hz = centre_frequency(problem, loudness)
         subspace = signal_subspace(self.data.factor, problem.spectra.n_independent)
         self._worth = max(problem.spectra.bin_worth, 1 / len(self._bins))
-        columns = subspace.used.sum() * self._worth
-        self._chance = chance_level(columns, columns, problem) / self._worth
+        self._chance = self._chance_in(subspace.used.sum())
         self._smear: Smear | None = None
         self._subspace = Fit(subspace, self._steer, offsets).with_prior()
         self.fit = Fit(self._subspace, self._steer, offsets)
@@ -101,6 +100,10 @@ class PointFit:
         fitted = weights @ np.vecdot(fit.amplitudes, fit.amplitudes).real
         return errors, np.sqrt(abs(variance)) * np.maximum(powers / fitted.clip(min=1e-300), 1)
 
+    def _chance_in(self, columns: float) -> float:
+        columns *= self._worth
+        return chance_level(columns, columns, self.problem) / self._worth
+
     def _steer(self, offsets: Real) -> Complex:
         frequency_hz = self.data.spectra.frequency_hz
         steering = self._charts.steering(self.problem.model, frequency_hz, offsets)
@@ -129,6 +132,7 @@ class PointFit:
             offsets = self.fit.parameters
             self._smear = Smear.of(self.data, self._paths(), self.fit)
             self.fit = Fit(self._smear.hidden_in(self._subspace), self._steer, offsets)
+            self._chance = self._chance_in(self.fit.subspace.live_columns)
             self._loosen_prior()
             self._prune(_ROUGH / 4)
             # Points that were drawn to the smear stand where no local test sees them to be idle.

@@ -35,6 +35,12 @@ class Subspace:
     # close up, with huge opposite amplitudes, to mimic a feature of the misfit.
     ridge: Real | float = _LEAST_RIDGE  # (F,), as a share of each column's squared norm
 
+    @property
+    def live_columns(self) -> float:
+        """Their number, in which one that is weaker than its least variance counts in part."""
+        powers = (abs(self.columns) ** 2).mean(axis=1)
+        return float((powers / self.least_variance).clip(max=1).sum())
+
 
 def signal_subspace(factor: Complex, n_independent: float) -> Subspace:
     """The eigenvectors of Y Y^H that stand above white noise, and at least the first.
