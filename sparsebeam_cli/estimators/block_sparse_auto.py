@@ -23,6 +23,7 @@ Solver = Callable[[Statement, float, Solution | None], Solution]
 # Noise levels are shares of the beamformer's peak amplitude.
 _FIRST_NOISE = 0.05
 _LEAST_NOISE = 0.003  # no grid and no array is more exact than this
+_FEW_MICS = 12
 _ROUGH_GAP = 3e-3  # enough for the solves that only lead to the last one
 
 
@@ -49,6 +50,7 @@ class _Style(NamedTuple):
     first: tuple[float, float]
     later: tuple[float, float]
     sharpens: bool = False
+    first_gap: float = _ROUGH_GAP
     handicap: float = 0.0  # nats by which it must beat the styles before it
 
 
@@ -68,10 +70,15 @@ def choose(
         best = search.fit(style.first, best.noise, best, tolerance=tolerance, solver=solver)
     else:
         best = search.reweighted(best._replace(assumed_noise=best.noise), style)
+        # Narrow sources can fit any noise, so they do not get to measure it first. But with few
+        # microphones a wide fit can also take the sources for noise.
         noise = best.noise
+        if search.n_mics <= _FEW_MICS:
+            noise = min(noise, 0.5 * _FIRST_NOISE * search.peak)
         for other in rivals:
-            # Narrow sources can fit any noise, so they do not get to measure it first.
-            rival = search.reweighted(search.fit(other.first, noise), other)
+            rival = search.reweighted(
+                search.fit(other.first, noise, tolerance=other.first_gap), other
+            )
             if search.length(rival) + other.handicap < search.length(best):
                 best, style = rival, other
         best = search.reweighted(best, style, tolerance, solver)
@@ -105,7 +112,7 @@ def _styles(search: "_Search") -> list[_Style]:
     trace = float(np.clip(0.6 * contrasts[n_differences // 10] ** 2, 0.035, 0.15))
     return [
         _Style((2.5, 0.7), (4, 1.2), sharpens=True),
-        _Style((3, trace), (4, 2.5), handicap=10),
+        _Style((3, trace), (4, 2.5), first_gap=1e-5, handicap=10),
         points,
     ]
 
@@ -123,7 +130,8 @@ class _Search:
         """A plain solve, repeated if it finds much more or less noise than it assumed."""
         fit = self.fit(style.first, _FIRST_NOISE * self.peak)
         # A fit with a value for nearly every microphone has swallowed the noise.
-        while fit.refit.freedom > 0.7 * self.n_mics and fit.assumed_noise < 0.2 * self.peak:
+        most_values = max(0.7 * self.n_mics, _FEW_MICS)
+        while fit.refit.freedom > most_values and fit.assumed_noise < 0.2 * self.peak:
             fit = self.fit(style.first, 2.5 * fit.assumed_noise, fit)
         if 0.5 < fit.noise / fit.assumed_noise < 2:
             return fit
@@ -173,7 +181,9 @@ class _Search:
         misfit = fit.refit.misfit + self.n_mics * (_LEAST_NOISE * self.peak) ** 2
         freedom = fit.refit.freedom
         values = 10 * freedom * (1 + freedom / self.n_mics)
-        return self.n_mics * np.log(misfit) + values + 12 * len(self.pieces(fit.refit.x))
+        places = 12 * len(self.pieces(fit.refit.x))
+        # A small array tells few places apart, and each is cheaper to name.
+        return self.n_mics * np.log(misfit) + (values + places) * min(1, self.n_mics / 20)
 
     def norms(self, x: Real) -> Real:
         product = np.empty((len(self.penalties.sparsity), x.shape[1]))

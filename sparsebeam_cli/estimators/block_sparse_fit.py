@@ -36,16 +36,18 @@ def fit(
     automatic = "auto" in settings.values()
     n_bins, _, rank = data.shape
     total = np.vecdot(*2 * [data.reshape(n_bins, -1)]).real
-    if not total.any():
+    columns = _signal(transfer, data, n_independent) if automatic else _without_empty_columns(data)
+    if not columns.any():
         diagnostics = dict.fromkeys(["iterations", "gap", *settings], 0.0) | {"converged": 1.0}
         diagnostics |= {"reweightings": 0.0, "refitted": 0.0} if automatic else {}
-        return Fitted(np.zeros(0, int), np.zeros((n_bins, 0, rank), complex), total, diagnostics)
+        return Fitted(
+            np.zeros(0, int), np.zeros((n_bins, 0, rank), complex), 0 * total, diagnostics
+        )
 
     mus = Mus(*(_value(key, settings.get(key, 0.0), transfer, data, prior) for key in Mus._fields))
     solver = solve
     if options.solver == "osqp":
         from sparsebeam_cli.solvers.polygon import solve_polygons as solver
-    columns = _signal(data, n_independent) if automatic else _without_empty_columns(data)
     statement = Statement(transfer, columns, prior.rows, prior.sparsity, 0.0, prior.cell_order)
     if automatic:
         chosen = choose(statement, prior, mus, options.tolerance, solver)
@@ -94,8 +96,8 @@ def _without_empty_columns(data: Complex) -> Complex:
     return np.array(data, complex, order="C")
 
 
-def _signal(data: Complex, n_independent: float) -> Complex:
-    parts = [signal_part(one, n_independent) for one in data]
+def _signal(transfer: Complex, data: Complex, n_independent: float) -> Complex:
+    parts = [signal_part(*one, n_independent) for one in zip(transfer, data, strict=True)]
     signal = np.zeros((*data.shape[:2], max(part.shape[1] for part in parts)), complex)
     for padded, part in zip(signal, parts, strict=True):
         padded[:, : part.shape[1]] = part

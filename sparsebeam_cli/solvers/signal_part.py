@@ -3,12 +3,13 @@
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex
+from sparsebeam_cli.solvers.statement import beam_power
 
 _FEWEST_SNAPSHOTS = 16  # with fewer, the eigenvalues of several sources can pass for noise
 _WEAKEST_COMPONENT = 1e-3  # of the strongest one's power
 
 
-def signal_part(data: Complex, n_independent: float) -> Complex:
+def signal_part(transfer: Complex, data: Complex, n_independent: float) -> Complex:
     """A factor of the CSM's components that rise above white noise, less that noise."""
     n_mics, rank = data.shape
     if rank == 1:
@@ -21,7 +22,12 @@ def signal_part(data: Complex, n_independent: float) -> Complex:
     )
     mean_of_rest = powers[::-1].cumsum()[::-1] / (n_mics - np.arange(rank))
     noisy = np.flatnonzero(powers <= edge * mean_of_rest)
-    trusted = n_independent >= _FEWEST_SNAPSHOTS and len(noisy) and noisy[0] > 0
-    noise = mean_of_rest[noisy[0]] if trusted else 0.0
+    noise = mean_of_rest[noisy[0]] if n_independent >= _FEWEST_SNAPSHOTS and len(noisy) else 0.0
+    if noise and noisy[0] == 0:
+        # Many equal sources have such eigenvalues too, but they would stand out in a beam.
+        rarity = (np.log(n_mics) + 3) / n_independent
+        if beam_power(transfer, data).max() < noise * (1 + np.sqrt(2 * rarity) + rarity):
+            return np.zeros((n_mics, 1), complex)
+        noise = 0.0
     count = max(1, np.count_nonzero(powers > max(edge * noise, _WEAKEST_COMPONENT * powers[0])))
     return data @ (directions[:, :count] * np.sqrt(1 - noise / powers[:count].clip(min=1e-300)))

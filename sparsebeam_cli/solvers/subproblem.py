@@ -87,7 +87,7 @@ def gather_dual(target: Index, share: Real, dual: Real, local: Real) -> None:
 
 @compiled
 def scatter_dual(target: Index, share: Real, before: Real, after: Real, dual: Real) -> None:
-    """Rows that were added together keep their differences, as far as their bound allows.
+    """Rows that were added together keep their differences, unless they are at their bound.
 
     Those differences are what keeps the cells outside the working set from overloading.
     """
@@ -95,7 +95,7 @@ def scatter_dual(target: Index, share: Real, before: Real, after: Real, dual: Re
         row, sign = target[p], 1.0 if share[p] > 0 else -1.0
         if row < 0:
             continue
-        room, room_before = 1 - row_dot(after, after, row), 1 - row_dot(before, before, row)
-        kept = 0.0 if room <= 0 else 1.0 if room >= room_before else room / room_before
+        room = 1 - row_dot(after, after, row)
+        kept = 0.0 if room < 0.01 else 1.0 if room > 0.1 else 10 * room
         for c in range(dual.shape[1]):
             dual[p, c] = sign * after[row, c] + kept * (dual[p, c] - sign * before[row, c])

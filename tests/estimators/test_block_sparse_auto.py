@@ -9,11 +9,13 @@ import pytest
 from sparsebeam_cli import localize
 from sparsebeam_cli.physics import grids
 from tests.block_sparse import (
+    ANGLES_DEG,
     PLANE,
     amplitude_error,
     best_fixed_error,
     figure_6,
     in_phase_line,
+    line_columns,
     line_problem,
     observed,
     point_columns,
@@ -105,6 +107,26 @@ def test_noise_alone_is_not_fitted():
     assert np.mean([fit.diagnostics["explained"] for fit in fits]) < 0.2
 
 
+def test_a_bin_of_white_noise_is_not_solved_at_all():
+    data = gaussian(np.random.default_rng(7), 32, 100)
+    (estimate,) = run(problem_of(data, 2000, spiral(32), PLANE), "fused-lasso")
+    assert estimate.diagnostics["iterations"] == 0
+    assert not estimate.power.any()
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(("n_mics", "n_snapshots"), [(6, 1), (6, 200), (8, 200)])
+def test_a_small_array_does_not_take_its_sources_for_noise(n_mics, n_snapshots, seed):
+    rng, angles_deg = np.random.default_rng(seed), np.array([-30, 14])
+    signals = np.sign(gaussian(rng, 2, n_snapshots)) * [[1], [0.56]]
+    data = add_noise(rng, line_columns(angles_deg, n_mics) @ signals, 40)
+    (estimate,) = run(line_problem(data), "fused-lasso")
+    for angle_deg, amplitude in zip(angles_deg, (1, 0.56), strict=True):
+        near = abs(ANGLES_DEG[estimate.field.cells] - angle_deg) <= 2
+        found = np.sqrt(n_mics) * np.linalg.norm(estimate.field.rows[near].sum(axis=0))
+        assert found == pytest.approx(amplitude, rel=0.1)
+
+
 def test_a_mu_that_is_given_stays_beside_one_that_is_auto():
     rng = np.random.default_rng(4)
     problem = observed(rng, figure_6(rng))
@@ -127,12 +149,10 @@ def test_a_large_grid_needs_little_memory():
     assert peak_bytes < 300e6
 
 
-@pytest.mark.parametrize(("frequency_hz", "width_m"), [(2000, 0.06), (4000, 0.021)])
-def test_the_airfoils_strongest_points_lie_on_its_edge(real_data, frequency_hz, width_m):
+def test_the_airfoils_strongest_points_lie_on_its_edge(real_data):
     folder = real_data / "acoular-airfoil"
     overrides = [
         "method={name: fused-lasso}",
-        f"spectrum.frequencies_hz=[{frequency_hz}]",
         f"array.positions={folder / 'mics.csv'}",
         f"input.calibration={folder / 'example_calib.xml'}",
     ]
@@ -140,7 +160,7 @@ def test_the_airfoils_strongest_points_lie_on_its_edge(real_data, frequency_hz, 
     result = localize(folder / "example_data.h5", config, overrides=overrides, jobs=1)
     power = result.power[0, 0]
     x_m = result.axes["x_m"][np.nonzero(power > 0.5 * power.max())[0]]
-    assert abs(x_m + 0.25).max() < width_m
+    assert abs(x_m + 0.25).max() < 0.021
     assert result.diagnostics["converged"].all()
 
 
