@@ -1,0 +1,36 @@
+"""A slice of the accuracy study, on scenes that its tables do not use."""
+
+import numpy as np
+import pytest
+
+from benchmarks import accuracy, accuracy_scenes
+from benchmarks.peers import acoular_maps
+from sparsebeam_cli.analysis.scoring import median_size, pooled
+
+
+def at_2_khz(scenes):
+    return [scene for scene in scenes if scene.frequency_hz == 2000]
+
+
+def test_the_default_misses_at_most_half_as_many_as_acoulars_clean_sc():
+    pytest.importorskip("acoular")
+    scenes = at_2_khz(accuracy_scenes.point_scenes([77]))
+    ours = pooled([accuracy.score_ours(scene, "ibf", 0.043) for scene in scenes])
+    theirs = pooled(
+        [
+            accuracy.score_map(each, acoular_maps(each.problem, "Cleansc")[0], 0.043)
+            for each in scenes
+        ]
+    )
+    assert ours.misses <= theirs.misses / 2
+    assert median_size(ours.level_errors_db) < 0.3
+
+
+@pytest.mark.parametrize(("coherent", "name"), [(0, "power-fused-lasso"), (1, "fused-lasso")])
+def test_the_fused_lasso_forms_keep_the_shape(coherent, name):
+    errors = [
+        accuracy.shape_error(scene, accuracy.run_ours(scene.problem, name)[0].power, blur=True)
+        for scene in at_2_khz(accuracy_scenes.extended_scenes([77]))
+        if scene.coherent == coherent
+    ]
+    assert np.median(errors) < 0.23  # half of Acoular's best over the whole study
