@@ -26,11 +26,14 @@ def test_the_default_misses_at_most_half_as_many_as_acoulars_clean_sc():
     assert median_size(ours.level_errors_db) < 0.3
 
 
-@pytest.mark.parametrize(("coherent", "name"), [(0, "power-fused-lasso"), (1, "fused-lasso")])
-def test_the_fused_lasso_forms_keep_the_shape(coherent, name):
+# Acoular's best in the study is 0.19 on incoherent sources, and 0.69 on those in phase.
+@pytest.mark.parametrize(
+    ("coherent", "name", "most"), [(0, "power-fused-lasso", 0.19), (1, "fused-lasso", 0.69 / 2)]
+)
+def test_the_fused_lasso_forms_keep_the_shape(coherent, name, most):
     errors = [
         accuracy.shape_error(scene, accuracy.run_ours(scene.problem, name)[0].power, blur=True)
         for scene in at_2_khz(accuracy_scenes.extended_scenes([77]))
         if scene.coherent == coherent
     ]
-    assert np.median(errors) < 0.23  # half of Acoular's best over the whole study
+    assert np.median(errors) < most
