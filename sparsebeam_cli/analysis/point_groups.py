@@ -121,12 +121,12 @@ def _bridged(points: PointFit, first: Index, second: Index) -> Mask:
     fit, data, model = points.fit, points.data, points.problem.model
     ends = points_of(points.problem.grid, points.places)
     middles = (ends[first] + ends[second]) / 2
-    strengths = fit.amplitudes
+    strengths = fit.amplitudes[None]  # as they arrive, and then as they set out
     if model.plane_waves:
         middles /= np.linalg.norm(middles, axis=1, keepdims=True).clip(min=1e-12)
     else:
         to_reference = phasors(data.spectra.frequency_hz, model.at(ends).reference_paths)
-        strengths = strengths / to_reference[..., None]
+        strengths = np.r_[strengths, strengths / to_reference[..., None]]
     # An incoherent source in the middle would leave power outside the span of the points.
     between = data.transfer(paths_from(model, middles))
     between -= fit.transfer @ (fit.unmixer @ between)
@@ -137,7 +137,7 @@ def _bridged(points: PointFit, first: Index, second: Index) -> Mask:
     expected = (np.minimum(powers[:, first], powers[:, second]) / 2 * lengths / noise).mean(axis=0)
     doubt = 3 / np.sqrt(data.spectra.n_independent * len(noise))
     # An in-phase one would leave none.
-    cross = np.vecdot(strengths[:, first], strengths[:, second]).real.sum(axis=0)
-    own = np.vecdot(strengths, strengths).real.sum(axis=0)
-    in_phase = cross > _IN_PHASE * np.sqrt(own[first]) * np.sqrt(own[second])
+    cross = np.vecdot(strengths[:, :, first], strengths[:, :, second]).real.sum(axis=1)
+    own = np.sqrt(np.vecdot(strengths, strengths).real.sum(axis=1))
+    in_phase = (cross > _IN_PHASE * own[:, first] * own[:, second]).any(axis=0)
     return in_phase | (expected < 3 * (found.clip(min=0) + doubt))

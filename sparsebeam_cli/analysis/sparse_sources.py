@@ -20,6 +20,7 @@ from sparsebeam_cli.problem import Problem
 
 _RANGE = 10 ** (-27 / 10)  # microphones and their positions are seldom known well enough for more
 _UNTESTED_RANGE = 10 ** (-22 / 10)  # for hills that are read off the map
+_BESIDE_A_BLOCK = 10 ** (-16 / 10)
 _FAINTEST_CELL = _RANGE / 8
 _SHALLOW = 0.12  # along a line, a source that two cells share has a quarter of its power in each
 _MOST_HILLS, _FEW_SPOTS = 48, 6
@@ -55,7 +56,10 @@ def sparse_sources(
         rows, paths = room_rows(problem, weights, loudness, tops, known)
     else:
         rows, paths = fitted_rows(fit, weights), fit.paths
-    return _within(rows, _RANGE) if rows and _stand_out(problem, estimates, loudness, paths) else []
+    if not (rows and _stand_out(problem, estimates, loudness, paths)):
+        return []
+    least = _RANGE * max(row.power for row in rows)
+    return [row for row in rows if row.power > least]
 
 
 def _stand_out(
@@ -73,11 +77,6 @@ def _is_blocky(masses: Real, is_block: Mask) -> bool:
     spots = masses[~is_block]
     few_spots = np.count_nonzero(spots > _UNTESTED_RANGE * masses[0]) <= _FEW_SPOTS
     return bool(is_block.any() and (few_spots or spots.sum() < masses.sum() / 10))
-
-
-def _within(rows: list[Source], share: float) -> list[Source]:
-    least = share * max(row.power for row in rows)
-    return [row for row in rows if row.power > least]
 
 
 def _block_radius(problem: Problem, power: Real, cells: Index, centre_hz: float) -> float:
@@ -136,7 +135,10 @@ def _hill_rows(
             rows.append(extended_row(grid, places, power[cells], level))
         else:
             rows.append(point_row(grid, moments(grid, places, power[cells])[0], level))
-    return _within(rows, _UNTESTED_RANGE)
+    # An in-phase block is far louder than its cells together, and must not hide what stands out.
+    least = _BESIDE_A_BLOCK * max(power[cells].sum() for cells in groups)
+    least = min(least, _UNTESTED_RANGE * max(row.power for row in rows))
+    return [row for row in rows if row.power > least]
 
 
 def _cover(problem: Problem, cells: Index, power: Real, centre_hz: float) -> Index:
