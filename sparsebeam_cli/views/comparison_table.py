@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sparsebeam_cli.io.results import Result
-from sparsebeam_cli.views.tables import _without_nan, text_table
+from sparsebeam_cli.views.tables import text_table, without_nan
 
 Entries = Sequence[tuple[Result, dict[str, Any]]]  # each result with its summary
 
@@ -47,12 +47,12 @@ def comparison_json(entries: Entries, head: dict[str, Any]) -> Iterator[str]:
         rest = {
             "level_units": result.scale.label,
             "warnings": result.warnings,
-            "regions": _without_nan(_region_levels(result).items()),
+            "regions": without_nan(_region_levels(result).items()),
             "sources": [
-                _without_nan(zip(names, row, strict=True)) for row in result.sources.tolist()
+                without_nan(zip(names, row, strict=True)) for row in result.sources.tolist()
             ],
         }
-        yield json.dumps(head | _without_nan(summary.items()) | rest)
+        yield json.dumps(head | without_nan(summary.items()) | rest)
 
 
 def _region_levels(result: Result) -> dict[str, float]:
