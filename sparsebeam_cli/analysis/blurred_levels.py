@@ -10,7 +10,7 @@ from sparsebeam_cli.estimators.steering import beam_power, without_diagonal
 from sparsebeam_cli.physics.regions import Mask
 from sparsebeam_cli.problem import Problem
 
-_MOST_PEAKS = 10
+_MOST_PEAKS, _EXACT_PEAKS = 10, 2
 _FAINTEST_PEAK = 3e-3
 _SKIRT = 0.15  # sums end at this share of the top, above the side lobes
 
@@ -36,8 +36,9 @@ def deblurred_power(problem: Problem, fields: Sequence[FilterField], members: Re
         wanted = (scores[bins, peak] > faintest) & (cells != peak[:, None]).all(axis=1)
         if not wanted.any():
             break
+        spread = beams.spread(scores, peak, exact=cells.shape[1] < _EXACT_PEAKS)
         cells, in_use = np.c_[cells, peak], np.c_[in_use, wanted]
-        spreads = np.concatenate([spreads, beams.spread(scores, peak)[:, None]], axis=1)
+        spreads = np.concatenate([spreads, spread[:, None]], axis=1)
         levels = _levels_at(power, spreads, cells, in_use)
         left = power - (levels[:, None] @ spreads)[:, 0]
     credited = np.einsum("gfk,fk->fg", members[:, cells], levels)
@@ -92,10 +93,19 @@ class _Beams:
             return beam_power(csm, self._filters) * self._squared_gains
         return np.vecdot(self._filters.mT, (csm @ self._filters).mT).real * self._squared_gains
 
-    def spread(self, maps: Real, cells: Index) -> Real:
+    def spread(self, maps: Real, cells: Index, exact: bool = False) -> Real:
         """(F, N): the map of a unit source at each bin's peak, which is near one of `cells`."""
-        grid, model = self._problem.grid, self._problem.model
-        delay_s, gain = paths_from(model, points_of(grid, summits(grid, maps, cells)))
+        grid = self._problem.grid
+        places = summits(grid, maps, cells)
+        spread = self._spread_from(places)
+        if not exact:
+            return spread
+        # On a coarse grid a summit is a little off, as it is for a source whose place is known.
+        return self._spread_from(2 * places - summits(grid, spread * self.fairness, cells))
+
+    def _spread_from(self, places: Real) -> Real:
+        model = self._problem.model
+        delay_s, gain = paths_from(model, points_of(self._problem.grid, places))
         cycles = self._problem.spectra.frequency_hz * delay_s
         adjoint = (gain * np.exp(2j * np.pi * cycles)).T.astype(self._filters.dtype)
         spread = abs(adjoint[:, None] @ self._filters)[:, 0] ** 2
