@@ -12,6 +12,7 @@ from tests.truth import SPEED_M_S, add_noise, gaussian, problem_of, spiral, step
 
 MICS_M = spiral(64, 0.5) + np.array([0, 0, 0.1])
 GRID = grids.positions(steps(-0.2, 0.2, 0.02), steps(-0.2, 0.2, 0.02), 0.0)
+LAYERS = grids.positions(*GRID.axes.values(), np.array([-0.01, 0.01]))
 FREQUENCIES_HZ = (200, 315, 500, 1000, 2000, 3150, 4000)
 IMPEDANCE = 1.204 * SPEED_M_S
 PISTON_RADIUS_M = 0.08
@@ -46,14 +47,14 @@ def piston(centre_m, wavenumber):
     return pressure, IMPEDANCE * area_m2 * (1 - j1(2 * ka) / ka)
 
 
-def error_db(radiator, frequency_hz, name="ibf", seed=0, snr_db=30):
+def error_db(radiator, frequency_hz, name="ibf", seed=0, snr_db=30, grid=GRID):
     """For a radiator that stands off the grid, from 100 snapshots."""
     rng = np.random.default_rng([seed, frequency_hz])
     centre_m = np.r_[rng.uniform(-0.03, 0.03, 2), 0]
     pressure, power_w = radiator(centre_m, 2 * np.pi * frequency_hz / SPEED_M_S)
     signal = gaussian(rng, 100)
     snapshots = add_noise(rng, np.outer(pressure, signal), snr_db)
-    problem, method = problem_of(snapshots, frequency_hz, MICS_M, GRID), METHODS[name]
+    problem, method = problem_of(snapshots, frequency_hz, MICS_M, grid), METHODS[name]
     estimates = method.function(problem, method.options(name=name))
     found = radiate(problem, estimates, np.ones(1), Holography(baffle=radiator is piston))
     return 10 * np.log10(found["sound_power"].values / power_w / np.mean(abs(signal) ** 2))
@@ -62,11 +63,14 @@ def error_db(radiator, frequency_hz, name="ibf", seed=0, snr_db=30):
 def main(names):
     print("Largest error of three draws in dB, at", *FREQUENCIES_HZ, "Hz")
     for name in names:
-        for radiator in (monopole, dipole, piston, facing_dipole):
+        cases = [(each, GRID) for each in (monopole, dipole, piston, facing_dipole)]
+        for radiator, grid in [*cases, (facing_dipole, LAYERS), (dipole, LAYERS)]:
             draws = (
-                [error_db(radiator, f, name, seed) for seed in range(3)] for f in FREQUENCIES_HZ
+                [error_db(radiator, f, name, seed, grid=grid) for seed in range(3)]
+                for f in FREQUENCIES_HZ
             )
-            print(f"{name:12}{radiator.__name__:14}", *(f"{max(d, key=abs):+6.2f}" for d in draws))
+            title = radiator.__name__ + ", two layers" * (grid is LAYERS)
+            print(f"{name:12}{title:26}", *(f"{max(d, key=abs):+6.2f}" for d in draws))
 
 
 if __name__ == "__main__":

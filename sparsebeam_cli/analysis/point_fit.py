@@ -6,7 +6,13 @@ import numpy as np
 
 from sparsebeam_cli.analysis.detection import chance_level, loudest_bins
 from sparsebeam_cli.analysis.offgrid import Charts, paths_from, points_of, separations, signatures
-from sparsebeam_cli.analysis.smear import Smear, focused_share, nearby_most, spread_hz
+from sparsebeam_cli.analysis.smear import (
+    Smear,
+    above_leakage,
+    focused_share,
+    nearby_most,
+    spread_hz,
+)
 from sparsebeam_cli.analysis.whitened import Whitened
 from sparsebeam_cli.datatypes import Complex, Index, Real
 from sparsebeam_cli.physics.propagation import Paths
@@ -57,6 +63,8 @@ class PointFit:
         self.data = data if len(self._bins) == len(loudness) else data.select(self._bins)
         self.centre_hz = centre_frequency(problem, loudness)
         subspace = signal_subspace(self.data.factor, problem.spectra.n_independent)
+        if spread_hz(problem.spectra):
+            subspace = above_leakage(subspace, loudness[self._bins])
         self._worth = max(problem.spectra.bin_worth, 1 / len(self._bins))
         self._chance = self._chance_in(subspace.used.sum())
         self._smear: Smear | None = None
@@ -149,7 +157,7 @@ class PointFit:
         self._smear = None
         fit = Fit(self._subspace, self._steer, self.fit.parameters)
         least = self._subspace.least_variance.copy()
-        least[:, :1] = nearby_most(self.data.spectra, fit.variance[:, :1])
+        least[:, :1] = nearby_most(self.data.spectra, fit.variance[:, :1], reach=8)
         self.fit = self._refined(replace(fit.subspace, least_variance=least), fit.parameters, _FINE)
 
     def _prune(self, tolerance: float) -> None:

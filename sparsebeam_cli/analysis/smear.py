@@ -19,6 +19,7 @@ from sparsebeam_cli.solvers.subspace_fit import Fit, Subspace
 # units of `spread_hz`. The slope's is generous, since a tone may lie some bins away.
 _OFFSETS = np.array([0, 3.0, 1.5, 1.2])
 _NEIGHBOURS = np.arange(-12, 13)[:, None]
+_FAR_LEAKAGE = 1e-6
 _ELSEWHERE = 3e-3  # the share of the smear that the terms miss, as the places are not exact
 
 
@@ -27,12 +28,22 @@ def spread_hz(spectra: Spectra) -> float:
     return (spectra.bin_width_hz or 0.0) / (2 * np.sqrt(np.pi) * spectra.bin_worth)
 
 
-def nearby_most(spectra: Spectra, values: Real) -> Real:
-    """For (F, K) values: the largest in each bin's neighbourhood, fading as leakage does."""
+def nearby_most(spectra: Spectra, values: Real, reach: float = 4) -> Real:
+    """For (F, K) values: the largest in each bin's neighbourhood, fading as leakage does.
+
+    It counts half at `reach` times the `spread_hz`.
+    """
     frequency_hz = spectra.frequency_hz
     beside = (np.arange(len(values)) + _NEIGHBOURS).clip(0, len(values) - 1)
     apart = (frequency_hz[beside] - frequency_hz) / spread_hz(spectra)
-    return (values[beside] / (1 + (apart[..., None] / 4) ** 4)).max(axis=0)
+    return (values[beside] / (1 + (apart[..., None] / reach) ** 4)).max(axis=0)
+
+
+def above_leakage(subspace: Subspace, loudness: Real) -> Subspace:
+    """Trusts no bin so far below the loudest that it may hold a distant tone's wavefront."""
+    first = subspace.columns[..., 0]
+    least = _FAR_LEAKAGE * np.vecdot(first, first).real * loudness.max() / loudness
+    return replace(subspace, least_variance=np.maximum(subspace.least_variance, least[:, None]))
 
 
 def smear_share(problem: Problem) -> Real:

@@ -54,3 +54,32 @@ def test_a_clear_source_is_not_taken_for_a_diffuse_field_by_a_tiny_array(frequen
     grid = grids.directions(steps(0, 360, 2))
     (row,) = table(problem_of(snapshots, frequency_hz, mics_m, grid), "cbf")
     assert row.coordinates["azimuth_deg"] == pytest.approx(90, abs=10)
+
+
+@pytest.mark.parametrize("name", ["cbf", "srp-phat", "music", "ibf"])
+@pytest.mark.parametrize("elevation_deg", [90, 88, 84, -87])
+def test_a_source_at_or_near_a_pole_has_one_row(name, elevation_deg):
+    rng = np.random.default_rng(5)
+    mics_m, grid = (
+        rng.uniform(-0.1, 0.1, (24, 3)),
+        grids.directions(steps(0, 350, 10), steps(-90, 90, 10)),
+    )
+    towards = grid.points_at({"azimuth_deg": 203, "elevation_deg": elevation_deg})
+    clean = np.exp(2j * np.pi * 2500 / SPEED_M_S * mics_m @ towards)[:, None] * gaussian(rng, 100)
+    (row,) = table(problem_of(add_noise(rng, clean, 20), 2500, mics_m, grid), name)
+    assert abs(row.coordinates["elevation_deg"]) <= 90
+    assert grid.points_at(row.coordinates) @ towards > np.cos(
+        np.radians(0.3 if name == "ibf" else 3)
+    )
+
+
+@pytest.mark.parametrize(("channels", "snapshots"), [(6, 30), (8, 1), (12, 1)])
+@pytest.mark.parametrize("seed", range(5))
+def test_loud_coherent_sources_are_no_noise_to_a_small_array(channels, snapshots, seed):
+    rng, mics_m = np.random.default_rng(seed), ring(channels, 0.08)
+    grid = grids.directions(steps(0, 360, 2))
+    towards = grid.points_at({"azimuth_deg": np.r_[48, 156], "elevation_deg": np.zeros(2)})
+    transfer = np.exp(2j * np.pi * 2000 / SPEED_M_S * mics_m @ towards.T)
+    clean = transfer @ [[1], [0.5 * np.exp(1j * seed)]] * gaussian(rng, snapshots)
+    rows = table(problem_of(add_noise(rng, clean, 30), 2000, mics_m, grid), "cbf")
+    assert rows[0].coordinates["azimuth_deg"] == pytest.approx(48, abs=10)

@@ -5,9 +5,11 @@ import pytest
 from benchmarks.sound_power import (
     FREQUENCIES_HZ,
     IMPEDANCE,
+    LAYERS,
     MICS_M,
     dipole,
     error_db,
+    facing_dipole,
     green,
     monopole,
     piston,
@@ -107,3 +109,8 @@ VOLUME = {
 def test_what_cannot_radiate_is_refused(tmp_path, keys, message):
     with pytest.raises(InputError, match=message):
         radiated(tmp_path, **keys)
+
+
+@pytest.mark.parametrize("frequency_hz", [200, 500, 4000])
+def test_two_layers_give_the_power_of_a_dipole_that_faces_the_array(frequency_hz):
+    assert abs(error_db(facing_dipole, frequency_hz, grid=LAYERS)) < 1

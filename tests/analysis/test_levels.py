@@ -72,11 +72,11 @@ def test_region_spectra_of_a_recording_are_right(tmp_path, name):
     assert abs(region_errors_db(tmp_path, name, frequencies_hz=bands_hz)).max() < 1
 
 
-@pytest.mark.parametrize("name", ["cbf", "ibf"])
+@pytest.mark.parametrize("name", ["cbf", "bf", "ibf", "sbl", "fused-lasso", "power-fused-lasso"])
 def test_region_spectra_do_not_depend_on_block_size_or_rate(tmp_path, name):
     errors = [
         region_errors_db(tmp_path, name, rate_hz, block_size, frequencies_hz=[1000, 2000, 4000])
-        for rate_hz, block_size in ((48000, 1024), (48000, 2048), (44100, 1024))
+        for rate_hz, block_size in ((48000, 512), (48000, 1024), (44100, 1024))
     ]
     assert np.ptp(errors, axis=0).max() < 0.3
 
@@ -102,6 +102,21 @@ def test_a_loud_source_does_not_leak_into_a_quiet_region(method):
     groups = [Region.model_validate(region).cells(GRID) for region in REGIONS.values()]
     power = group_power(problem, row.function(problem, row.options(**method)), groups)[0]
     assert db(power / np.mean(abs(signals) ** 2, axis=1)) == pytest.approx([0, 0], abs=0.7)
+
+
+@pytest.mark.parametrize("turn", [0, 0.6, 1.2, 1.8])
+def test_side_lobes_on_a_coarse_grid_do_not_lower_a_quiet_region(turn):
+    rng, bins_hz = np.random.default_rng(0), np.linspace(3550, 4460, 8)
+    cosine, sine = np.cos(turn), np.sin(turn)
+    mics_m = MICS_M @ [[cosine, sine, 0], [-sine, cosine, 0], [0, 0, 1]]
+    sources_m, axis_m = [[0.212, -0.13, 1], [-0.3, 0.26, 1]], steps(-0.5, 0.5, 0.05)
+    signals = [[1], [0.316]] * gaussian(rng, 8, 2, 200)
+    clean = np.array([monopoles(mics_m, sources_m, each) for each in bins_hz]) @ signals
+    problem = problem_of(clean, bins_hz, mics_m, grids.positions(axis_m, axis_m, 1.0))
+    estimates = METHODS["cbf"].function(problem, METHODS["cbf"].options())
+    quiet = Region(x_m=[-0.45, -0.15], y_m=[0.1, 0.45]).cells(problem.grid)
+    power = group_power(problem, estimates, [quiet]).mean()
+    assert db(power / np.mean(abs(signals[:, 1]) ** 2)) == pytest.approx(0, abs=0.5)
 
 
 def test_the_level_of_an_incoherent_line_in_a_blurred_map_is_its_sum():

@@ -17,12 +17,14 @@ from benchmarks.source_table import (
 )
 from sparsebeam_cli import localize
 from sparsebeam_cli.analysis.sources import detail_columns, find_sources
-from sparsebeam_cli.datatypes import Estimate
+from sparsebeam_cli.datatypes import Estimate, RowField
 from sparsebeam_cli.physics import grids
 from sparsebeam_cli.physics.medium import Medium
 from sparsebeam_cli.physics.point_grids import point_list
 from tests.commands import ROOT
 from tests.truth import SPEED_M_S, add_noise, gaussian, line, monopoles, problem_of, spiral, steps
+
+AXIS_M = steps(-0.3, 0.3, 0.05)
 
 
 def db(power):
@@ -76,6 +78,48 @@ def test_a_line_is_listed_once_with_its_length(name, in_phase):
     assert db(row.power / np.mean(abs(signals.sum(axis=0)) ** 2)) == pytest.approx(0, abs=0.3)
 
 
+def test_a_line_whose_sound_arrives_in_phase_is_listed_once():
+    line_m = np.c_[np.linspace(-0.2, 0.3, 60), np.full(60, -0.11), np.ones(60)]
+    signals = np.ones((60, 1)) * gaussian(np.random.default_rng(1), 1, 200)
+    (row,) = table(heard(monopoles(MICS_M, line_m, 2000), signals, 2000))
+    assert row.details["x_extent_m"] == pytest.approx(0.5, abs=0.08)
+    assert db(row.power / np.mean(abs(signals.sum(axis=0)) ** 2)) == pytest.approx(0, abs=0.3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_weak_source_on_a_strong_one_s_hill_is_listed(seed):
+    rng, grid = np.random.default_rng(seed), grids.positions(AXIS_M, AXIS_M, 1.0)
+    mics_m, sources_m = spiral(24), np.array([[0.092, 0.144, 1], [-0.008, 0.12, 1]])
+    signals = [[1], [0.3]] * gaussian(rng, 2, 300)
+    problem = heard(monopoles(mics_m, sources_m, 4300), signals, 4300, mics_m, grid, 30)
+    power = np.zeros(grid.size)  # one hill, of which the weak source is the foot
+    for x_m, height in ((0.1, 1), (0.05, 0.08), (0, 0.06)):
+        power[np.linalg.norm(grid.points - [x_m, 0.15, 1], axis=1).argmin()] = height
+    rows = find_sources(problem, [Estimate(power, {})], np.ones(1), "sparse")
+    assert np.array([place(row) for row in rows]) == pytest.approx(sources_m, abs=2e-3)
+
+
+def test_a_source_is_listed_beside_a_louder_one_outside_the_grid():
+    sources_m = np.array([[0.8, 0, 1], [-0.11, 0.07, 1]])
+    signals = [[3], [1]] * gaussian(np.random.default_rng(0), 2, 100)
+    (row,) = table(heard(monopoles(MICS_M, sources_m, 3000), signals, 3000, snr_db=30))
+    assert place(row) == pytest.approx(sources_m[1], abs=3e-3)
+    assert db(row.power / np.mean(abs(signals[1]) ** 2)) == pytest.approx(0, abs=1)
+
+
+def test_points_are_listed_beside_a_block_that_is_26_db_louder():
+    mics_m = line(20, 0.5)
+    grid = grids.broadside(steps(-90, 90, 1), mics_m)
+    angles_deg = grid.axes["angle_deg"]
+    truth = 1.0 * ((abs(angles_deg - 10) <= 10) | (abs(angles_deg + 25) == 5))
+    transfer = np.exp(2j * np.pi * np.outer(mics_m[:, 0], np.sin(np.radians(angles_deg))))
+    problem = problem_of(transfer @ truth[:, None], SPEED_M_S, mics_m, grid, mics_m[0])
+    cells = np.flatnonzero(truth)
+    estimate = Estimate(truth, {"explained": 1.0}, RowField(cells, np.ones((len(cells), 1))))
+    rows = find_sources(problem, [estimate], np.ones(1), "sparse")
+    assert sorted(row.coordinates["angle_deg"] for row in rows) == pytest.approx([-30, -20, 10])
+
+
 def test_three_separate_sources_in_a_row_stay_three():
     sources_m = np.c_[[-0.2, 0.01, 0.21], np.zeros(3), np.ones(3)]
     signals = gaussian(np.random.default_rng(2), 3, 200)
@@ -122,7 +166,6 @@ def test_leakage_between_bins_splits_no_source():
 
 
 VOLUME_ARRAY_M = np.random.default_rng(4).uniform(-0.25, 0.25, (24, 3))
-AXIS_M = steps(-0.3, 0.3, 0.05)
 
 
 @pytest.mark.parametrize(

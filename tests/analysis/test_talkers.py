@@ -64,6 +64,31 @@ def test_a_talker_who_walks_and_pauses_is_followed(rt60_s, tolerance_deg):
         assert not rows["id"].any()
 
 
+@pytest.mark.parametrize(("mics_m", "tolerance_deg"), [(ring(4, 0.032), 12), (ring(24, 0.15), 3)])
+def test_two_voices_in_a_room_are_two_rows(mics_m, tolerance_deg):
+    pra = pytest.importorskip("pyroomacoustics")
+    rng, centre_m = np.random.default_rng(0), np.array([2.7, 2.3, 1.1])
+    time_s, absorption = np.arange(2 * RATE_HZ) / RATE_HZ, pra.inverse_sabine(0.4, [6, 5, 3])[0]
+    room = pra.ShoeBox([6, 5, 3], fs=RATE_HZ, materials=pra.Material(absorption), max_order=10)
+    room.add_microphone_array((mics_m + centre_m).T)
+    for azimuth_deg, pitch_hz in ((10, 160), (130, 120)):
+        turn = (
+            2 * np.pi * np.cumsum(pitch_hz * (1 + 0.1 * np.sin(14 * time_s + pitch_hz))) / RATE_HZ
+        )
+        voice = sum(np.cos(order * turn + rng.uniform(0, 6)) / order for order in range(1, 30))
+        voice *= np.sin(17 * time_s + pitch_hz).clip(min=0)
+        room.add_source(centre_m + 1.7 * towards(azimuth_deg), signal=voice)
+    room.simulate()
+    config = FRAMED | {
+        "array": {"positions": mics_m.tolist()},
+        "spectrum": {"block_size": 512, "range_hz": [500, 3500], "bands": "total"},
+        "method": {"name": "bbf"},
+    }
+    rows = localize(room.mic_array.signals.T, config, jobs=1).sources
+    assert np.sort(rows["azimuth_deg"]) == pytest.approx([10, 130], abs=tolerance_deg)
+    assert np.ptp(rows["level_db"]) < 4
+
+
 def test_a_talker_who_moves_within_a_frame_is_one_row():
     rng, count = np.random.default_rng(2), 4 * FRAME
     time_s, speed_deg_s = np.arange(count) / RATE_HZ, 40
