@@ -161,7 +161,9 @@ class Estimate:
     diagnostics: dict[str, float]  # converged, iterations, explained, then the method's own
     field: RowField | FilterField | None = None  # None: the cells' powers simply add
     maps: Mapping[str, Real] | None = None  # further (N,) results to store, such as the aperture
-    noise: Complex | None = None  # (M, M) or its diagonal (M,): the noise CSM that was fitted
+    noise: Complex | Real | None = (
+        None  # (M, M) or its diagonal (M,): the noise CSM that was fitted
+    )
     warning: str | None = None
     state: Any = None  # the method's own, for a warm start in the next frame
 

@@ -121,7 +121,7 @@ def _coarseness(grid: Grid, model: Propagation, highest_hz: float) -> list[str]:
         return []
     return [
         f"The grid is too coarse above {highest_hz / excess:.0f} Hz: a source between its points "
-        f"is missed or gets a wrong level; use a step {np.ceil(excess):.0f} times smaller, or "
+        f"may be missed or get a wrong level; use a step {np.ceil(excess):.0f} times smaller, or "
         "lower frequencies."
     ]
 

@@ -82,8 +82,8 @@ def read_document(source: ConfigSource, overrides: Iterable[str] = ()) -> Docume
         if not isinstance(content, dict):
             raise InputError(f"{path} holds no 'key: value' lines; see `sparsebeam init`.")
         document = Document(content, path, files=[path])
-    for text in overrides:
-        _override(document, text)
+    for override in overrides:
+        _override(document, override)
     return document
 
 

@@ -29,7 +29,7 @@ Aperture = Annotated[
 
 def initial_aperture(aperture: Aperture, grid: Grid) -> Real:
     """Prior variances of mean 1, (N,). Larger cells get more, so that no density is favoured."""
-    weights = np.ones(grid.size)
+    weights: Real = np.ones(grid.size)
     if isinstance(aperture, Region):
         weights = np.bincount(aperture.cells(grid), minlength=grid.size).astype(float)
     elif isinstance(aperture, list):
@@ -60,7 +60,7 @@ def _given_weights(numbers: list[Any], grid: Grid) -> Real:
 
 def _hann(grid: Grid) -> Real:
     """A window over every coordinate that has two ends. It reaches zero just outside the grid."""
-    weights = np.ones(grid.size)
+    weights: Real = np.ones(grid.size)
     for name, values in grid.coordinates.items():
         span = np.ptp(values)
         if span > 0 and not (grid.wraps and name == "azimuth_deg"):

@@ -114,7 +114,7 @@ def _lens_of_evidence(given: Scaled, band: Band, start: Start, initial: Real, op
     return _Lens(apertures, start.rounds, start.converged, unshrink=True, blurs=False, state=state)
 
 
-def _unit_noise(noise: Complex) -> tuple[Complex, Any]:
+def _unit_noise(noise: Complex | Real) -> tuple[Complex, Any]:
     """The noise scaled to unit mean power, and what whitens it."""
     if noise.ndim == 2:
         noise = noise / noise.mean(axis=1, keepdims=True)

@@ -82,7 +82,7 @@ def _rim(grid: Grid, allowed: Mask) -> Mask:
 
 def _no_mirror_images(directions: Real, inner: Index, rim: Mask, mics_m: Real) -> Mask:
     """The inner directions, and those that sound most like the rim, not like a place within it."""
-    seen = directions @ np.linalg.qr(mics_m - mics_m.mean(axis=0), mode="r").T
+    seen = directions @ np.linalg.qr(mics_m - mics_m.mean(axis=0)).R.T
     usable = np.empty(len(seen), bool)
     halves = np.vecdot(seen[inner], seen[inner]) / 2
     for part in row_blocks(len(seen), len(inner)):

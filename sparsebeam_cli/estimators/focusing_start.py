@@ -69,7 +69,7 @@ class Scaled(NamedTuple):
 
 class Start(NamedTuple):
     powers: Real  # (G, N), at the reference, in units of the scale
-    noise: Complex  # (G B, M, M), or its diagonal (G B, M)
+    noise: Complex | Real  # (G B, M, M), or its diagonal (G B, M)
     rounds: Index  # (G,)
     converged: Mask  # (G,)
     outside: Sequence[int] = ()  # the groups whose noise holds sources outside the grid
@@ -145,8 +145,8 @@ def _background(given: Scaled, bins: Index) -> Complex | None:
     return known / np.maximum(diagonal(known).real.mean(axis=1), 1)[:, None, None]
 
 
-def _noise_csm(given: Scaled, bins: Index, variances: Real, field_level: Real) -> Complex:
-    csm = _background(given, bins)
+def _noise_csm(given: Scaled, bins: Index, variances: Real, field_level: Real) -> Complex | Real:
+    csm: Complex | Real | None = _background(given, bins)
     if field_level.any():
         field = field_level[:, None, None] * _diffuse(given, bins)
         csm = field if csm is None else csm + field

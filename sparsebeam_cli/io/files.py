@@ -28,7 +28,6 @@ def read_text(path: Path) -> str:
         size = path.stat().st_size
         refuse_above(MAX_TABLE_BYTES, size, f"bytes in {path}", "check that it is the right file")
         content = file.read(MAX_TABLE_BYTES)
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as CSV or text in UTF-8.") from None
+    if b"\0" in content:
+        raise InputError(f"{path} is not UTF-8 text; save it as CSV or text in UTF-8.")
+    return content.decode("utf-8-sig", errors="replace")  # only names and titles go beyond ASCII

@@ -57,7 +57,8 @@ def simulate_snapshots(
 ) -> Simulated:
     """Without noise. An emitter has its level in every bin of its band."""
     snapshots = np.zeros((len(frequency_hz), len(response), n_snapshots), complex)
-    point_power, power = [], []
+    point_power: list[Real] = []
+    power: list[Real] = []
     for emitter in emitters:
         n_points = len(emitter.model.points)
         rng, turn = _rng_of(seed, emitter), np.exp(1j * emitter.phase_rad)
@@ -92,7 +93,8 @@ def simulate_samples(
     """Without noise. Signals are periodic in the recording, so that delays are exact."""
     frequency_hz = np.fft.rfftfreq(n_samples, 1 / sample_rate_hz)
     channels = np.zeros((len(response), len(frequency_hz)), np.complex64)
-    point_power, power = [], []
+    point_power: list[Real] = []
+    power: list[Real] = []
     for emitter in emitters:
         at_reference = np.zeros(len(frequency_hz), complex)
         point_power.append(np.zeros((1, len(emitter.model.points))))

@@ -4,7 +4,7 @@ Rounds of two steps. A whitened beamformer scans the grid, and its significant p
 working set; Fisher scoring then fits that set and the noise together. No source count is needed.
 """
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -99,7 +99,7 @@ def maximise(
         kept, new = choose(fit, ratio, margin, search.edges)
         if hints is not None and round_ == 1:
             new |= hints & search.allowed
-        dropped = ((fit.powers > 0) & ~kept).any(axis=1)
+        dropped = np.count_nonzero((fit.powers > 0) & ~kept, axis=1) > 0
         idle = settled & ~changed & ~dropped & ~new.any(axis=1)
         before = fit.cost.copy()
         _regroup(fit, kept, new, bins[groups], search)
@@ -111,7 +111,7 @@ def maximise(
         enough = _ROUND_NATS * nat + _ROUND_MISFIT * excess
         done = ~changed & (before - fit.cost < enough) & (round_ > 1)
         result.rounds[groups], result.converged[groups] = round_, done
-        for row in np.flatnonzero(done | (round_ == _MOST_ROUNDS)):
+        for row in np.flatnonzero(done | (round_ == _MOST_ROUNDS)).tolist():
             _record(result, groups[row], fit, row, bins, search, n_snapshots)
         if done.all():
             break
@@ -130,7 +130,7 @@ def packed(members: Mask) -> tuple[Index, Mask]:
 
 def _noise_alone(data: Complex, bins: Index, noise: NoiseModel) -> Fit:
     shape, n_channels = bins.shape, data.shape[1]
-    identity = np.zeros((*shape, n_channels, n_channels), complex) + np.eye(n_channels)
+    identity: Any = np.zeros((*shape, n_channels, n_channels), complex) + np.eye(n_channels)
     least_kept = np.full(len(bins), _LEAST_KEPT)
     if shape[1] == 1 and n_channels <= _FEW_CHANNELS:
         least_kept[concentration(data[bins[:, 0]]) > _COHERENT] = _LEAST_KEPT_IF_COHERENT

@@ -47,7 +47,8 @@ class Fit:
         if len(groups) == len(self.cost):
             return replace(self)
         parts: dict[str, Any] = {part.name: getattr(self, part.name) for part in fields(self)}
-        return type(self)(**{k: v if v is None else v[groups] for k, v in parts.items()})
+        parts = {name: part if part is None else part[groups] for name, part in parts.items()}
+        return type(self)(**parts)
 
     def put(self, groups: Index, other: Self, rows: Mask | slice = slice(None)) -> None:
         """Give these groups the parameters and factors of those rows of `other`."""
@@ -69,7 +70,7 @@ class Fit:
 
     def evaluate(self) -> None:
         """Bring the factors and the cost up to date with the parameters."""
-        model = (self.columns * self.powers[:, None, None]) @ self.columns.conj().mT
+        model: Any = (self.columns * self.powers[:, None, None]) @ self.columns.conj().mT
         diagonal(model)[...] += self.variances
         if self.known is not None:
             model += self.known
@@ -110,7 +111,7 @@ def noise_score(fit: Fit, with_field: bool) -> tuple[Real, Real]:
         measured = np.vecdot(fit.focused, fit.through_field(fit.focused)).real.sum(axis=-1)
         slope[..., 1] = measured - diagonal(whitened).real.sum(axis=-1)
         information[..., 1, 1] = np.einsum("...ij,...ji->...", whitened, whitened).real
-        mixed = np.vecdot(fit.channels, np.vecdot(fit.inverse, whitened, axis=-2).real)
+        mixed = np.vecdot(fit.channels, np.vecdot(fit.inverse.mT, whitened.mT).real)
         information[..., 0, 1] = information[..., 1, 0] = mixed
     diagonal(information)[...] *= 1 + 1e-6  # a diffuse field can be as good as white
     return slope, information
@@ -159,7 +160,7 @@ def _scoring_step(fit: Fit) -> tuple[Real, Real, Real]:
     cross = np.zeros((*fit.levels.shape, fit.powers.shape[1]))
     cross[..., :1, :] = fit.channels[..., None, :] @ squared(filters)
     if with_field:
-        cross[..., 1, :] = np.vecdot(filters, fit.through_field(filters), axis=-2).real
+        cross[..., 1, :] = np.vecdot(filters.mT, fit.through_field(filters).mT).real
 
     lowest = np.zeros_like(fit.levels)
     lowest[..., 0] = np.maximum(fit.least_kept[:, None] * fit.levels[..., 0], NOISE_FLOOR)

@@ -48,11 +48,11 @@ def simplified(
     identity, cluster = np.eye(len(data)), fields @ fields.conj().T
     target = data @ data.conj().T - identity + cluster
     seen = whitener @ search.columns.chosen(bins[None], tried[None])[0, 0]
-    lengths = np.vecdot(seen, seen, axis=0).real
+    lengths = np.vecdot(seen.T, seen.T).real
     seen /= np.sqrt(lengths)
 
     # To second order the cost is half the squared misfit, so each pair is a 2 x 2 least squares.
-    along = np.vecdot(seen, target @ seen, axis=0).real
+    along = np.vecdot(seen.T, (target @ seen).T).real
     own = along[: near.sum(), None]
     overlap = squared(seen[:, : len(own)].conj().T @ seen)
     determinant = np.maximum(1 - overlap**2, 1e-9)

@@ -119,7 +119,7 @@ def _energy(parts: Real) -> Real:
 def choose(fit: Fit, ratio: Real, margin: Real, edges: Index) -> tuple[Mask, Mask]:
     """Which of the fit's cells stay, (G, K), and which cells join them, (G, N)."""
     rows = np.arange(len(ratio))[:, None]
-    seen = np.vecdot(fit.columns, fit.inverse @ fit.columns, axis=-2).real.mean(axis=1) * fit.powers
+    seen = np.vecdot(fit.columns.mT, (fit.inverse @ fit.columns).mT).real.mean(axis=1) * fit.powers
     kept = seen > (1 - seen) * margin[rows, fit.cells] / 2  # the cell's own signal-to-noise ratio
     wanted = ratio > 1 + margin
     wanted[rows, fit.cells] &= fit.powers == 0

@@ -9,7 +9,7 @@ from sparsebeam_cli.estimators.table import METHODS
 from sparsebeam_cli.io.results import Result
 from sparsebeam_cli.views import wording
 from sparsebeam_cli.views.choices import Choices
-from sparsebeam_cli.views.map_panels import _sizes, add_key
+from sparsebeam_cli.views.map_panels import add_key, panel_sizes
 from sparsebeam_cli.views.maps import LevelMap, draw_levels, level_map
 from sparsebeam_cli.views.selection import select
 from sparsebeam_cli.views.shading import Limits
@@ -28,7 +28,7 @@ def draw_comparison(results: Sequence[Result], choices: Choices) -> Figure:
     with_levels = [each for each, pseudo in zip(maps, is_pseudo, strict=True) if not pseudo]
     columns = 2 if len(maps) in (1, 2, 4) else 3
     room = ((WIDTH_IN + _GAP_IN) / columns - _GAP_IN, 3.4)
-    (size,) = _sizes(space, space.views[:1], room, None)
+    (size,) = panel_sizes(space, space.views[:1], room, None)
     with house_style():
         sheet = Sheet()
         sheet.line(wording.shortened(wording.recording_name(results[0]), 70), 13, weight="bold")

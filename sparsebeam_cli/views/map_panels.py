@@ -43,7 +43,7 @@ def add_views(
 ) -> list[Axes]:
     """One map, or a volume's three projections on one scale of length."""
     views = levels.space.views
-    sizes = _sizes(levels.space, views, (room[0] - _GAP_IN * (len(views) - 1), room[1]), photo)
+    sizes = panel_sizes(levels.space, views, (room[0] - _GAP_IN * (len(views) - 1), room[1]), photo)
     row = sheet.row(sizes, _GAP_IN, polar=levels.space.is_circle)
     for axes, names in zip(row, views, strict=True):
         colours = draw_levels(axes, levels, limits_db, names, photo)
@@ -68,7 +68,7 @@ def add_bands(sheet: Sheet, chosen: Selection, choices: Choices) -> None:
     columns = 2 if len(parts) in (1, 2, 4) else 3 if len(parts) <= 9 else 4
     gap_in = 0.95 if len(space.names) == 2 else 0.8
     room = ((WIDTH_IN + gap_in) / columns - gap_in, 3.4)
-    (size,) = _sizes(space, space.views[:1], room, choices.photo)
+    (size,) = panel_sizes(space, space.views[:1], room, choices.photo)
     for first in range(0, len(parts), columns):
         in_row = parts[first : first + columns]
         row = sheet.row([size] * len(in_row), gap_in, above_in=0.22, polar=space.is_circle)
@@ -113,7 +113,7 @@ def where(space: Space, shown: tuple[str, ...] | None = None) -> str:
     return wording.joined(wording.place_text(space.fixed), along)
 
 
-def _sizes(
+def panel_sizes(
     space: Space, views: list[tuple[str, ...]], room: Size, photo: Photo | None
 ) -> list[Size]:
     """Side by side within `room`; planes in their true proportions."""

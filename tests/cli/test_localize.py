@@ -49,12 +49,23 @@ def test_a_delayed_tone_has_its_place_and_level_at_any_scale(method, scale):
 @pytest.mark.parametrize(
     ("grid", "mics_m", "towards", "truth"),
     [
-        ({"angle_deg": {"start": -90, "stop": 90, "step": 1}}, [[0, y, 0] for y in (0.2, 0.15, 0.05, 0)],
-         [np.cos(0.5), -np.sin(0.5), 0], {"angle_deg": np.degrees(0.5)}),
-        ({"azimuth_deg": {"start": 0, "stop": 360, "step": 5}, "elevation_deg": {"start": 0, "stop": 90, "step": 5}},
-         MICS_M / 3, [0, -np.cos(np.pi / 6), 0.5], {"azimuth_deg": 270, "elevation_deg": 30}),
+        (
+            {"angle_deg": {"start": -90, "stop": 90, "step": 1}},
+            [[0, y, 0] for y in (0.2, 0.15, 0.05, 0)],
+            [np.cos(0.5), -np.sin(0.5), 0],
+            {"angle_deg": np.degrees(0.5)},
+        ),
+        (
+            {
+                "azimuth_deg": {"start": 0, "stop": 360, "step": 5},
+                "elevation_deg": {"start": 0, "stop": 90, "step": 5},
+            },
+            MICS_M / 3,
+            [0, -np.cos(np.pi / 6), 0.5],
+            {"azimuth_deg": 270, "elevation_deg": 30},
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_plane_wave_comes_from_where_it_arrives_first(grid, mics_m, towards, truth):
     signal = np.random.default_rng(0).standard_normal(RATE_HZ)
     samples = delayed(signal, -(np.array(mics_m) @ towards) / SPEED_M_S, RATE_HZ)

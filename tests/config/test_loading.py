@@ -102,11 +102,15 @@ def test_a_mistake_gets_its_line_and_its_fix(load, old, new, words):
         ("#" * 2**21, "limit"),
         ("a: " + "[" * 5000 + "]" * 5000, "depth"),
         ("a: &a [*a]", "limit"),
-        ("a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12)), "limit"),
+        (
+            "a0: &a0 [1]\n"
+            + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12)),
+            "limit",
+        ),
         ("- a list", "key: value"),
     ],
     ids=lambda value: value[:8] if isinstance(value, str) else "",
-)  # fmt: skip
+)
 def test_files_that_are_no_config_are_refused(load, text, word):
     with pytest.raises(InputError, match=word):
         load(text)

@@ -169,3 +169,8 @@ def test_a_mesh_has_each_corner_once(tmp_path, suffix):
     path.write_text("no mesh")
     with pytest.raises(InputError, match="not a valid"):
         read_points(path)
+
+
+def test_a_title_in_the_windows_code_page_changes_nothing(tmp_path):
+    (tmp_path / "m.csv").write_bytes("Größe\r\nx;y\r\n0,5;1\r\n2;3\r\n".encode("cp1252"))
+    assert read_positions(tmp_path / "m.csv").tolist() == [[0.5, 1, 0], [2, 3, 0]]
