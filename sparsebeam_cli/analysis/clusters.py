@@ -38,6 +38,14 @@ def poles(grid: Grid) -> list[tuple[Index, Index]]:
     return [(cells[:, end], cells[:, inner]) for end, inner in ends]
 
 
+def with_poles_gathered(grid: Grid, power: Real) -> Real:
+    """The map with all of each pole's power in one of its cells."""
+    power = power.copy()
+    for pole, beside in poles(grid):
+        power[pole] = power[pole].sum() * (pole == pole[power[beside].argmax()])
+    return power
+
+
 def is_pole(elevation_deg: float) -> bool:
     return abs(abs(elevation_deg) - 90) < 1e-6
 

@@ -26,7 +26,8 @@ _ROUGH, _FINE = 3.0, 0.05  # log-likelihood left ungained; 0.05 is a third of a 
 FEW = 12  # more points than this sample extended sources, and wander long to no purpose
 _MOST_ADDED = 4
 _MAIN_LOBE = 0.15  # the least share of its beam that an added source has in common with the others
-_SAME_PLACE, _BEAM = 0.1, 1.9  # radians of `signatures`
+_SAME_PLACE = 0.1  # radians of `signatures`
+_MOST_SHIFT = 3.0  # standard errors
 _STALE_RIDGE = 8.0
 _TWINS = 0.965  # squared correlation of two columns
 _STAND_IN = 0.2  # squared correlation of two amplitudes' errors
@@ -68,6 +69,7 @@ class PointFit:
         self._worth = max(problem.spectra.bin_worth, 1 / len(self._bins))
         self._chance = self._chance_in(subspace.used.sum())
         self._smear: Smear | None = None
+        self._steered_at: Real | None = None
         self._subspace = Fit(subspace, self._steer, offsets).with_prior()
         self.fit = Fit(self._subspace, self._steer, offsets)
         self._prune(max(_ROUGH, len(offsets)))
@@ -113,10 +115,13 @@ class PointFit:
         return chance_level(columns, columns, self.problem) / self._worth
 
     def _steer(self, offsets: Real) -> Complex:
-        frequency_hz = self.data.spectra.frequency_hz
-        steering = self._charts.steering(self.problem.model, frequency_hz, offsets)
-        columns = self.data.apply(steering.reshape(*steering.shape[:2], -1))
-        return (self._smear.apply(columns) if self._smear else columns).reshape(steering.shape)
+        if offsets is not self._steered_at:  # one place is often fitted to several subspaces
+            frequency_hz = self.data.spectra.frequency_hz
+            self._steered_at = offsets
+            self._steering = self._charts.steering(self.problem.model, frequency_hz, offsets)
+        shape = self._steering.shape
+        columns = self.data.apply(self._steering.reshape(*shape[:2], -1))
+        return (self._smear.apply(columns) if self._smear else columns).reshape(shape)
 
     def _refined(self, subspace: Subspace, offsets: Real, tolerance: float) -> Fit:
         start = Fit(subspace, self._steer, offsets)
@@ -143,9 +148,6 @@ class PointFit:
             self._chance = self._chance_in(self.fit.subspace.live_columns)
             self._loosen_prior()
             self._prune(_ROUGH / 4)
-            # Points that were drawn to the smear stand where no local test sees them to be idle.
-            while len(crowded := self._crowded()) and self._drop(crowded, _ROUGH / 4, self._chance):
-                pass
             if len(self.fit.parameters) == len(offsets):
                 return
 
@@ -154,11 +156,16 @@ class PointFit:
 
         A tone's bins pull it to both sides, and balance if they are trusted alike.
         """
-        self._smear = None
-        fit = Fit(self._subspace, self._steer, self.fit.parameters)
+        at, charts, self._smear = self.fit.parameters, self._charts, None
+        # A weak point must not leave for the smear of a strong one.
+        variances = np.linalg.inv(self.fit.information * self._worth).diagonal()
+        reach = _MOST_SHIFT * np.sqrt(abs(variances)).reshape(at.shape)
+        lower, upper = np.maximum(at - reach, charts.lower), np.minimum(at + reach, charts.upper)
+        variance = Fit(self._subspace, self._steer, at).variance
         least = self._subspace.least_variance.copy()
-        least[:, :1] = nearby_most(self.data.spectra, fit.variance[:, :1], reach=8)
-        self.fit = self._refined(replace(fit.subspace, least_variance=least), fit.parameters, _FINE)
+        least[:, :1] = nearby_most(self.data.spectra, variance[:, :1], reach=8)
+        start = Fit(replace(self._subspace, least_variance=least), self._steer, at)
+        self.fit = refine(start, self._steer, lower, upper, _FINE)
 
     def _prune(self, tolerance: float) -> None:
         self.fit = refine(self.fit, self._steer, self._charts.lower, self._charts.upper, tolerance)
@@ -203,12 +210,6 @@ class PointFit:
         for source in order:
             chosen[source] = overlap[source] @ chosen < _STAND_IN
         return order[chosen[order]]
-
-    def _crowded(self) -> Index:
-        """The least significant of the points that share a beam, if any do."""
-        sharing = separations(signatures(self._paths(), self.centre_hz)) < _BEAM
-        points = np.flatnonzero(sharing.sum(axis=0) > 1)
-        return points[np.argsort(self.fit.significance[points])[:1]] if len(points) else points
 
     def _repeated(self) -> Index:
         """The weaker of two points that stand in one place."""

@@ -206,7 +206,8 @@ def _field(problem: Problem, bins: Index) -> Field:
     csm = spectra.csm / spectra.channel_power.mean(axis=1)[:, None, None]
     # The smear lies in about one mode, where it is as many times stronger as there are channels.
     doubt = _SMEAR * len(model.mics_m) * smear_share(problem)[bins]
-    return Field(csm + doubt[:, None, None] * np.eye(len(model.mics_m)), diffuse, doubt)
+    csm += doubt[:, None, None] * np.eye(len(model.mics_m))
+    return Field(csm, diffuse, doubt, spectra.n_independent)
 
 
 def _frees_elevation(problem: Problem) -> bool:

@@ -54,7 +54,8 @@ def smear_share(problem: Problem) -> Real:
     power = spectra.channel_power.mean(axis=1, keepdims=True)
     cells = slice(None, None, 1 + problem.grid.size // 61)
     turn = 2 * np.pi * spread_hz(spectra) * model.paths.delay_s[:, cells].std(axis=0).max()
-    return turn**2 * (nearby_most(spectra, power) / np.where(power > 0, power, np.inf))[:, 0]
+    smear = turn**2 * nearby_most(spectra, power) + _FAR_LEAKAGE * power.max()
+    return (smear / np.where(power > 0, power, np.inf))[:, 0]
 
 
 def focused_share(spectra: Spectra, paths: Paths) -> Real:

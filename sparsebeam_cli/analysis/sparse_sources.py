@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sparsebeam_cli.analysis.clusters import components, hills
+from sparsebeam_cli.analysis.clusters import components, hills, poles, with_poles_gathered
 from sparsebeam_cli.analysis.detection import count_above_noise
 from sparsebeam_cli.analysis.levels import group_power
 from sparsebeam_cli.analysis.offgrid import Charts, cell_paths, places_of, separations, signatures
@@ -36,6 +36,7 @@ def sparse_sources(
     problem: Problem, estimates: Sequence[Estimate], weights: Real, power: Real
 ) -> list[Source]:
     loudness = weights * problem.spectra.channel_power.sum(axis=1)
+    power = with_poles_gathered(problem.grid, power)
     groups = hills(problem.grid, power, _FAINTEST_CELL * power.max(), _SHALLOW)
     masses = np.array([power[cells].sum() for cells in groups])
     count = min(np.count_nonzero(masses > _RANGE / 2 * masses.max()), _MOST_HILLS)
@@ -126,6 +127,8 @@ def _hill_rows(
         near = separations(signatures(cell_paths(model, tops), centre_hz)) < _SAME_SPOT
         joined = components(near & spots & spots[:, None])
     groups = [np.concatenate([groups[index] for index in part]) for part in joined]
+    for pole, _ in poles(grid):
+        groups = [np.union1d(c, pole) if np.isin(c, pole).any() else c for c in groups]
     rows = []
     for part, cells, level in zip(
         joined, groups, weights @ group_power(problem, estimates, groups), strict=True

@@ -24,6 +24,7 @@ class Field:
     csm: Complex  # (F, M, M), each of mean channel power 1, plus `doubt`
     diffuse: Real  # (F, M, M)
     doubt: Real  # (F,): white noise in data and model alike, to hide finer detail
+    snapshots: float
 
 
 class Scoring(NamedTuple):
@@ -53,7 +54,8 @@ class CovarianceFit:
     def dispersion(self) -> float:
         """The misfit for each degree of freedom: 1 / snapshots if the model is right, else more."""
         freedom = max(self._misfit.size / 2 - self.levels.size, len(self.levels))
-        return float(np.vdot(self._misfit, self._misfit) / freedom) + 1e-12
+        misfit = float(np.vdot(self._misfit, self._misfit) / freedom)
+        return max(misfit, 0.5 / self.field.snapshots)  # the doubt itself does not scatter
 
     @cached_property
     def _normal_equations(self) -> tuple[Real, Real]:
