@@ -110,9 +110,11 @@ def _styles(search: "_Search") -> list[_Style]:
         return [_Style((0.8, 3.5 * reach), (2, 5.5 * reach), sharpens=True), points]
     # So little TV that it evens a line out along its length, and cannot widen it.
     trace = float(np.clip(0.6 * contrasts[n_differences // 10] ** 2, 0.035, 0.15))
+    # Only a tight solve feels so little. Data of high rank holds no line in phase to find.
+    gap = 1e-5 if search.statement.data.shape[2] <= 8 else _ROUGH_GAP
     return [
         _Style((2.5, 0.7), (4, 1.2), sharpens=True),
-        _Style((3, trace), (4, 2.5), first_gap=1e-5, handicap=10),
+        _Style((3, trace), (4, 2.5), first_gap=gap, handicap=10),
         points,
     ]
 

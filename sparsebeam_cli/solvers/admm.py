@@ -17,7 +17,9 @@ from sparsebeam_cli.solvers.statement import Rows
 from sparsebeam_cli.solvers.subproblem import Subproblem
 
 _RELAXATION = 1.7
-_PROXIMITY = 1e-6  # holds x near its last value where K has a null space, as in pure TV
+# Holds x near its last value where K has a null space, as in pure TV. Much less, and the rounding
+# errors of Woodbury's identity keep the gap above 1e-6.
+_PROXIMITY = 1e-2
 
 
 def admm(problem: Subproblem, x: Real, dual: Real, size: float, iterations: int) -> Complex:
