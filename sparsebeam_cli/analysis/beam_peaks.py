@@ -44,7 +44,8 @@ def beam_sources(
             ratios = heights[bins].sum(axis=0) / heights[bins, 0].sum().clip(min=1e-300)
             kept = _without_side_lobes(spectra, weights[bins] / whole.max(), paths, ratios)
     paths = Paths(paths.delay_s[:, kept], paths.gain[:, kept])
-    kept = kept[: count_above_noise(problem, loudness, paths, _COMPARED_BINS if kept[1:] else 6)]
+    least_bins = _COMPARED_BINS if kept[1:] else 6
+    kept = kept[: count_above_noise(problem, loudness, paths, fitted=False, least_bins=least_bins)]
     if not kept:
         return []
     levels = power[cells[kept]] if pseudo else _levels(problem, estimates, weights, cells[kept])

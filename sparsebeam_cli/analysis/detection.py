@@ -41,21 +41,25 @@ def count_above_noise(
     problem: Problem,
     loudness: Real,
     paths: Paths,
+    fitted: bool,
     least_bins: int = 6,
-    whitener: Complex | None = None,
+    whitener: Complex | Real | None = None,
 ) -> int:
     """How many of these sources, from the first on, explain more than chance does on noise.
 
     The noise may be white, different in each channel, diffuse, or what `whitener`, (F, M, M), makes
     white. Most maps are decided by their few loudest bins; the others are consulted before the
-    answer is none.
+    answer is none. Places that are read off a map, and not `fitted`, explain less.
     """
     channels, first = len(problem.model.mics_m), telling_bins(problem, least_bins)
+    # To a few microphones, one look at a diffuse field is just like some roughly placed waves.
+    glimpse = not fitted and len(loudness) * problem.spectra.n_independent < _FEW_LOOKS
+    glimpse &= channels <= _FEW_MODES
     last = max(first + 1, min(_MOST_BINS, _MOST_ENTRIES // channels**2))
     for most in (first, last):
         bins = loudest_bins(loudness, most)
         looks = max(1.0, len(bins) * problem.spectra.bin_worth)
-        gains = _likelihood_gains(problem, bins, paths, whitener) * looks
+        gains = _likelihood_gains(problem, bins, paths, whitener, not glimpse) * looks
         # In one bin a gain is half a chi-square of one degree, or zero half of the time.
         few = most < min(len(loudness), last) and channels <= _SMALL_ARRAY
         uneven = (_BY_FEW_BINS if few else np.interp(channels, *_UNEVEN_FIELD)) * (looks - 1)
@@ -70,7 +74,7 @@ def count_above_noise(
 
 
 def _likelihood_gains(
-    problem: Problem, bins: Index, paths: Paths, whitener: Complex | None
+    problem: Problem, bins: Index, paths: Paths, whitener: Complex | Real | None, diffuse: bool
 ) -> Real:
     """What each further source adds in a mean bin, with the best kind of noise before and after."""
     spectra = problem.spectra.select(bins)
@@ -92,9 +96,8 @@ def _likelihood_gains(
     gains, unevenness = _nested_gains(whitened, np.linalg.qr(whiteners @ transfer).Q)
     empty = (np.log(levels).sum(axis=2) + channels * np.log(whole)).mean(axis=1)
     empty[0] += channels / (2 * snapshots + 4)  # what fitting each channel's level gains by chance
-    all_bins = len(problem.spectra.frequency_hz)
-    if all_bins * snapshots < _FEW_LOOKS and channels <= _FEW_MODES:
-        empty[1] = np.inf  # one look at a diffuse field is just like a few plane waves
+    if not diffuse:
+        empty[1] = np.inf
     costs = empty[:, None] - np.cumsum(gains, axis=1)
     best = costs.min(axis=0)
     # A dying echo, or a misfit, is as uneven as the noise of fewer snapshots, and counts as that.
@@ -102,7 +105,7 @@ def _likelihood_gains(
     room = channels - np.arange(1, len(best) + 1)
     worth = (room - uneven + 1e-9) / np.maximum(room * uneven - 1, 1e-12)
     # Echoes are told from sources by a band. In a single bin, all coherent sound is a source.
-    least = np.sqrt(snapshots) if all_bins < _FEW_BINS else 1
+    least = np.sqrt(snapshots) if len(problem.spectra.frequency_hz) < _FEW_BINS else 1
     return worth.clip(least, snapshots) * (np.append(empty.min(), best[:-1]) - best)
 
 

@@ -83,12 +83,12 @@ class Smear:
         powers = nearby_most(spectra, np.vecdot(fit.amplitudes, fit.amplitudes).real)
         fields = phasors(spectra.frequency_hz, paths) * np.sqrt(powers)[:, None]
         series = (fields[..., None] * terms).reshape(*fields.shape[:2], -1)
-        series = data.apply(series).reshape(*fields.shape, -1)
-        own, rest = series[..., :1], series[..., 1:]
-        lengths = np.vecdot(own, own, axis=1).real.clip(min=1e-300)
-        rest = rest - own * (np.vecdot(own, rest, axis=1) / lengths)[:, None]
-        columns = rest.reshape(*fields.shape[:2], -1)
-        missed = _ELSEWHERE * (abs(rest[..., 0] / _OFFSETS[1]) ** 2).sum(axis=(1, 2))[:, None]
+        series = data.apply(series).reshape(*fields.shape, -1).transpose(0, 2, 3, 1)
+        own, rest = series[:, :, :1], series[:, :, 1:]  # (F, K, terms, M)
+        along = np.vecdot(own, rest) / np.vecdot(own, own).real.clip(min=1e-300)
+        rest = rest - own * along[..., None]
+        columns = rest.reshape(len(rest), -1, rest.shape[3]).mT
+        missed = _ELSEWHERE * (abs(rest[:, :, 0] / _OFFSETS[1]) ** 2).sum(axis=(1, 2))[:, None]
         variance = np.maximum(fit.subspace.least_variance.min(axis=1, keepdims=True), missed)
         felt = (np.vecdot(columns.mT, columns.mT).real > variance / 4).any(axis=0)
         modes, sizes, _ = np.linalg.svd(columns[..., felt], full_matrices=False)

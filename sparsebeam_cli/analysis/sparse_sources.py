@@ -57,20 +57,23 @@ def sparse_sources(
         rows, paths = room_rows(problem, weights, loudness, tops, known)
     else:
         rows, paths = fitted_rows(fit, weights), fit.paths
-    if not (rows and _stand_out(problem, estimates, loudness, paths)):
+    if not (rows and _stand_out(problem, estimates, loudness, paths, fitted=True)):
         return []
     least = _RANGE * max(row.power for row in rows)
     return [row for row in rows if row.power > least]
 
 
 def _stand_out(
-    problem: Problem, estimates: Sequence[Estimate], loudness: Real, paths: Paths
+    problem: Problem, estimates: Sequence[Estimate], loudness: Real, paths: Paths, fitted: bool
 ) -> bool:
     """From ordinary noise, or else from the method's own, which may hold sound from elsewhere."""
-    if count_above_noise(problem, loudness, paths):
+    if count_above_noise(problem, loudness, paths, fitted):
         return True
     whitener = Whitened.by(_noise(problem, estimates), problem.spectra).whitener
-    return whitener.ndim == 3 and count_above_noise(problem, loudness, paths, whitener=whitener) > 0
+    return (
+        whitener.ndim == 3
+        and count_above_noise(problem, loudness, paths, fitted, whitener=whitener) > 0
+    )
 
 
 def _is_blocky(masses: Real, is_block: Mask) -> bool:
@@ -119,7 +122,7 @@ def _hill_rows(
     # Noise is not explained by a few beams, so most maps need no closer test.
     if explained < 0.9 or beams > 0.75 * len(model.mics_m):
         cover = _cover(problem, np.concatenate(bodies), power, centre_hz)
-        if not _stand_out(problem, estimates, loudness, cell_paths(model, cover)):
+        if not _stand_out(problem, estimates, loudness, cell_paths(model, cover), fitted=False):
             return []
     joined = [np.array([index]) for index in range(len(groups))]
     if radii.count(0) > 1:
