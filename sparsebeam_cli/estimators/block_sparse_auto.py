@@ -14,7 +14,7 @@ import numpy as np
 from sparsebeam_cli.datatypes import Index, Real
 from sparsebeam_cli.estimators.penalties import Penalties
 from sparsebeam_cli.solvers.products import apply_rows, row_norms
-from sparsebeam_cli.solvers.refit import Refit, refit, sharpened
+from sparsebeam_cli.solvers.refit import Refit, interpolated, refit, sharpened
 from sparsebeam_cli.solvers.statement import Solution, Statement, beam_power, energy
 from sparsebeam_cli.solvers.working_set import solve
 
@@ -82,6 +82,11 @@ def choose(
             if search.length(rival) + other.handicap < search.length(best):
                 best, style = rival, other
         best = search.reweighted(best, style, tolerance, solver)
+        if penalties.sparsity[: penalties.grid.size].any():
+            most_cells = 3 ** len(penalties.grid.shape)
+            spots = [cells for cells in search.pieces(best.refit.x) if 1 < len(cells) <= most_cells]
+            mended = interpolated(statement, best.refit, spots, penalties.grid.edges)
+            best = best._replace(refit=mended)
     return best._replace(solution=best.solution._replace(iterations=search.iterations))
 
 
@@ -106,6 +111,8 @@ def _styles(search: "_Search") -> list[_Style]:
         return [_Style((3.5 * reach, 3.5 * reach), (5.5 * reach, 5.5 * reach))]
     if search.given.mu_tv is not None:
         return [_Style((2, 0), (3, 0))]
+    if search.n_mics < 6:  # so few values fit some blocks exactly, whatever the sources are
+        return [points]
     if on_a_line:
         return [_Style((0.8, 3.5 * reach), (2, 5.5 * reach), sharpens=True), points]
     # So little TV that it evens a line out along its length, and cannot widen it.

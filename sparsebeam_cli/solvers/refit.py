@@ -66,3 +66,35 @@ def sharpened(statement: Statement, x: Real, pieces: list[Index], noise_power: f
             by_bin[:, best if cells is None else cells[best]] += row[:, 0]
             residual = left
     return x
+
+
+def interpolated(statement: Statement, fit: Refit, spots: list[Index], edges: Index) -> Refit:
+    """Let the neighbours of small pieces join in, if that explains far more of the data.
+
+    A point between cells is a sum with weak negative side lobes. The penalty drops those, and the
+    few cells that are left then add up to a level that is too high.
+    """
+    if not spots or fit.misfit == 0:
+        return fit
+    transfer, data = statement[:2]
+    sizes, strength = np.zeros(len(fit.x)), row_norms(fit.x)
+    for cells in spots:
+        sizes[cells] = strength[cells].max()
+    for pair in (edges, edges[:, ::-1]):
+        np.maximum.at(sizes, pair[:, 0], 0.3 * sizes[pair[:, 1]])
+    cells, n_mics = np.flatnonzero(sizes), data.shape[1]
+    columns = transfer[..., cells] * sizes[cells]
+    gram = columns.conj().mT @ columns
+    inverse = np.linalg.inv(
+        gram + (fit.misfit / n_mics + 1e-9 * gram.real.max()) * np.eye(len(cells))
+    )
+    change = sizes[cells, None] * (inverse @ columns.conj().mT @ residual_of(transfer, data, fit.x))
+    x = fit.x.copy()
+    x.view(complex)[cells] += change.swapaxes(0, 1).reshape(len(cells), -1)
+    misfit = energy(residual_of(transfer, data, x))
+    freedom = max(float(np.vdot(inverse, gram).real) / len(gram), fit.freedom)
+    # Fitting noise would leave the misfit for each spare microphone as it was.
+    spare = n_mics - freedom
+    if spare >= 6 and misfit / spare < 0.3 * fit.misfit / (n_mics - fit.freedom):
+        return Refit(x, misfit, freedom)
+    return fit

@@ -80,6 +80,15 @@ def test_point_sources_keep_their_place_and_level(name, n_snapshots, snr_db, n_m
         assert 20 * np.log10(found_rms / true_rms) == pytest.approx(0, abs=0.7)
 
 
+@pytest.mark.parametrize("name", ["fused-lasso", "lasso"])
+def test_a_point_between_coarse_cells_keeps_its_level(name):
+    rng, grid = np.random.default_rng(0), grids.positions(*2 * [steps(-0.5, 0.5, 0.05)], 1.0)
+    clean = monopoles(spiral(32), [0.22, -0.13, 1], 4400) * np.sign(gaussian(rng, 1, 100))
+    (estimate,) = run(problem_of(add_noise(rng, clean, 30), 4400, spiral(32), grid), name)
+    level_db = 20 * np.log10(np.linalg.norm(estimate.field.rows.sum(axis=0)))
+    assert level_db == pytest.approx(0, abs=0.5)
+
+
 def test_four_microphones_find_a_direction():
     mics_m, grid, rng = ring(4, 0.04), grids.directions(steps(0, 358, 2)), np.random.default_rng(2)
     wave = np.exp(2j * np.pi * 2000 / 343 * mics_m @ grid.points[35])[:, None]
@@ -115,7 +124,7 @@ def test_a_bin_of_white_noise_is_not_solved_at_all():
 
 
 @pytest.mark.parametrize("seed", range(5))
-@pytest.mark.parametrize(("n_mics", "n_snapshots"), [(6, 1), (6, 200), (8, 200)])
+@pytest.mark.parametrize(("n_mics", "n_snapshots"), [(4, 200), (6, 1), (6, 200), (8, 200)])
 def test_a_small_array_does_not_take_its_sources_for_noise(n_mics, n_snapshots, seed):
     rng, angles_deg = np.random.default_rng(seed), np.array([-30, 14])
     signals = np.sign(gaussian(rng, 2, n_snapshots)) * [[1], [0.56]]
