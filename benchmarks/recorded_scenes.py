@@ -105,6 +105,8 @@ def scene(seed):
     recording += 10 ** (-snr_db / 20) * rng.standard_normal(recording.shape)
     if quantised := rng.random() < 0.3:
         recording = np.round(recording * 2**11) / 2**11  # 16 bits, with 24 dB of headroom
+    if mismatched := rng.random() < 0.3:
+        recording *= 10 ** (rng.normal(0, 0.5, len(mics_m)) / 20)
     window = np.hanning(BLOCK + 1)[:-1]
     blocks = np.lib.stride_tricks.sliding_window_view(signals, BLOCK, axis=1)[:, :: BLOCK // 2]
     powers = 2 * np.mean(abs(np.fft.rfft(blocks * window)) ** 2, axis=1) / (BLOCK * window @ window)
@@ -115,6 +117,7 @@ def scene(seed):
         "spectrum": spectrum,
     }
     title = f"{kind} {len(mics_m)}, {rate_hz} Hz, {shape} {near_hz:.0f}, {sounds}, {snr_db} dB"
+    title += ", mismatched" * mismatched
     noise_power = (10 ** (-snr_db / 10) + quantised * 2.0**-22 / 12 + 1e-10) * 2 / BLOCK
     return Scene(title, config, recording, places, powers, noise_power)
 
@@ -165,8 +168,8 @@ def score(scene, name):
     return counts, errors_db
 
 
-def main(count=200, *names):
-    for name in names or ("ibf", "bbf", "cbf", "fused-lasso"):
+def main(count=100, *names):
+    for name in names or ("ibf", "bbf", "cbf"):
         scores = [score(scene(seed), name) for seed in range(int(count))]
         counts = sum((counts for counts, _ in scores), Counter())
         median_db = np.median(np.abs([error for _, errors in scores for error in errors]))

@@ -186,7 +186,9 @@ class PointFit:
         kept = np.delete(np.arange(len(charts.cells)), sources)
         self._charts = charts.select(kept)
         self.fit = self._refined(fit.subspace, fit.parameters[kept], tolerance)
-        if fit.lead_over(self.fit) < most_loss:
+        # For few microphones the smear's modes take in most of a real source, but not its level.
+        too_loud = self._smear and fit.plain_lead_over(self.fit) > most_loss
+        if fit.lead_over(self.fit) < most_loss and not too_loud:
             return True
         self.fit, self._charts = fit, charts
         return False

@@ -42,6 +42,7 @@ _SMALL_ARRAY, _LARGE_ARRAY = 16, 64
 _MOST_CLEAN_POINTS, _CLEAN_MISFIT = 5, 0.02
 _WORTH_FITTING = 0.2  # of the gain that is needed, before anything has moved
 _TONE, _TONE_SHARE = 40.0, 0.02  # the gain in one bin, and that bin's share of the band's power
+_DOMINANT_SHARE = 0.15
 _SMEAR = 2.0
 _START_LEVELS = (0.1, 0.5)
 _LEAST_START_DEG = 10.0
@@ -146,13 +147,18 @@ def _grow(
     nothing = np.empty((len(bins), channels, 0, 1), complex)
     fit = CovarianceFit(field, nothing, np.empty(0), np.tile(_START_LEVELS, (len(bins), 1)))
     loud = loudness[bins] > _TONE_SHARE * loudness.sum()
+    dominant = loudness[bins] > _DOMINANT_SHARE * loudness.sum()
     cells: list[int] = []
     while len(cells) < channels - 1:
         gains, levels = fit.gains(transfer)
         needed = max(chance, _echo_gain(channels, fit.dispersion))
-        promise = np.maximum(
-            gains.mean(axis=0) / needed, gains[loud].max(axis=0, initial=0) / _TONE
+        # Until the noise gives way, a bin gains no more than this even from its only source.
+        whole = channels - 1 - np.log(channels)
+        by_tones = np.maximum(
+            gains[loud].max(axis=0, initial=0) / _TONE,
+            bool(cells) * fit.dispersion * (gains[dominant].max(axis=0, initial=0) / whole - 0.5),
         )
+        promise = np.maximum(gains.mean(axis=0) / needed, by_tones)
         best = promise.argmax()
         if cells and promise[best] < _WORTH_FITTING * fit.dispersion:
             break

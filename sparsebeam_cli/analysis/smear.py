@@ -88,11 +88,20 @@ class Smear:
         along = np.vecdot(own, rest) / np.vecdot(own, own).real.clip(min=1e-300)
         rest = rest - own * along[..., None]
         columns = rest.reshape(len(rest), -1, rest.shape[3]).mT
-        missed = _ELSEWHERE * (abs(rest[:, :, 0] / _OFFSETS[1]) ** 2).sum(axis=(1, 2))[:, None]
-        variance = np.maximum(fit.subspace.least_variance.min(axis=1, keepdims=True), missed)
-        felt = (np.vecdot(columns.mT, columns.mT).real > variance / 4).any(axis=0)
+        smear = (abs(rest[:, :, 0] / _OFFSETS[1]) ** 2).sum(axis=(1, 2))[:, None]
+        noise = fit.subspace.least_variance.min(axis=1, keepdims=True)
+        least = np.maximum(_ELSEWHERE * smear, noise)
+        felt = (np.vecdot(columns.mT, columns.mT).real > least / 4).any(axis=0)
         modes, sizes, _ = np.linalg.svd(columns[..., felt], full_matrices=False)
-        return cls(modes, 1 - np.sqrt(variance / (variance + sizes**2)), missed)
+        # Taking out more than the rest of the misfit calls for would take the sources with it.
+        residual = fit.residual[..., :1]
+        whole = np.vecdot(residual.mT, residual.mT).real
+        along = abs(modes.conj().mT @ residual)[..., 0] ** 2
+        variance = np.maximum(smear / 2, least)
+        for _ in range(4):
+            left = whole - (along * sizes**2 / (sizes**2 + variance)).sum(axis=1, keepdims=True)
+            variance = np.maximum(np.minimum(left / fit.freedom, smear / 2), least)
+        return cls(modes, 1 - np.sqrt(variance / (variance + sizes**2)), variance)
 
     def apply(self, columns: Complex, bins: slice = slice(None)) -> Complex:
         """To (F, M, K), whose precision it keeps."""

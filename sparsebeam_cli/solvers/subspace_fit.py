@@ -82,17 +82,17 @@ class Fit:
         self.inverse_gram = np.linalg.inv(gram + self._ridge[..., None] * np.eye(count))
         self.unmixer = self.inverse_gram @ adjoint
         self.amplitudes = self.unmixer @ subspace.columns  # (F, K, J)
-        self._residual = subspace.columns - self.transfer @ self.amplitudes
-        self._misfit = np.vecdot(self._residual.mT, self._residual.mT).real
+        self.residual = subspace.columns - self.transfer @ self.amplitudes
+        self._misfit = np.vecdot(self.residual.mT, self.residual.mT).real
         self._misfit += (self._ridge[:, None] @ abs(self.amplitudes) ** 2)[:, 0]
-        self._freedom = channels - count
-        self.variance = np.maximum(self._misfit / self._freedom, subspace.least_variance)
+        self.freedom = channels - count
+        self.variance = np.maximum(self._misfit / self.freedom, subspace.least_variance)
         self.cost = float(self._column_costs(self._misfit).sum())
 
     @cached_property
     def gradient(self) -> Real:
         """Of the log-likelihood, (K D,)."""
-        along_slopes = self._slopes.conj().mT @ self._residual
+        along_slopes = self._slopes.conj().mT @ self.residual
         return 2 * np.vecdot(self._weighted[:, self._owner], along_slopes).real.sum(axis=0)
 
     @cached_property
@@ -131,16 +131,20 @@ class Fit:
         """In log-likelihood, over a fit with no more sources."""
         return float(self._column_costs(other._misfit).sum()) - self.cost
 
+    def plain_lead_over(self, other: "Fit") -> float:
+        """The same if the other fit may not excuse its misfit as a larger variance."""
+        return float(np.sum((other._misfit - self._misfit) / self.variance))
+
     @property
     def excess(self) -> float:
         """The misfit beyond what noise explains: no further source can gain much more."""
         subspace = self.subspace
-        return float(np.vdot(subspace.used, self._misfit / subspace.least_variance - self._freedom))
+        return float(np.vdot(subspace.used, self._misfit / subspace.least_variance - self.freedom))
 
     @property
     def unexplained(self) -> float:
         """The share of the columns' power that neither the sources nor the noise explain."""
-        columns, noise = self.subspace.columns, self.subspace.least_variance * self._freedom
+        columns, noise = self.subspace.columns, self.subspace.least_variance * self.freedom
         beyond = np.vdot(self.subspace.used, self._misfit - noise)
         return float(beyond / np.vdot(columns, columns).real)
 
@@ -153,7 +157,7 @@ class Fit:
         if count + self._slopes.shape[2] <= channels // 2:
             known = np.concatenate([known, self._slopes[bins]], axis=2)
         basis = np.linalg.qr(known).Q
-        residual = self._residual[bins] / np.sqrt(self.variance[bins])[:, None]
+        residual = self.residual[bins] / np.sqrt(self.variance[bins])[:, None]
         inside = basis.conj().mT @ residual
         probes = np.concatenate([basis, residual - basis @ inside], axis=2)
         parts = candidates.view(candidates.real.dtype)
@@ -172,7 +176,7 @@ class Fit:
 
     def most_gain(self, gain: float) -> float:
         """What one of `gains` can come to, once the misfit that it removes lowers the variance."""
-        return -self._freedom * float(np.log(max(1 - gain / self._freedom, 1e-9)))
+        return -self.freedom * float(np.log(max(1 - gain / self.freedom, 1e-9)))
 
     def power_variance(self, weights: Real, n_independent: float) -> Real:
         """(K,): the variance of each source's power, summed over the bins with `weights`."""
@@ -184,8 +188,8 @@ class Fit:
         return weights**2 @ noise + np.vecdot(slope, np.linalg.solve(self.information, slope.T).T)
 
     def _column_costs(self, misfit: Real) -> Real:
-        variance = np.maximum(misfit / self._freedom, self.subspace.least_variance)
-        return self.subspace.used * (self._freedom * np.log(variance) + misfit / variance)
+        variance = np.maximum(misfit / self.freedom, self.subspace.least_variance)
+        return self.subspace.used * (self.freedom * np.log(variance) + misfit / variance)
 
     @cached_property
     def _leaks(self) -> Complex:
