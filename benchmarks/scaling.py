@@ -14,7 +14,7 @@ import numpy as np
 import soundfile
 
 from benchmarks import speed_inputs
-from benchmarks.timing import timed
+from benchmarks.timing import run, timed
 from sparsebeam_cli import localize
 from sparsebeam_cli.estimators.table import METHODS
 from tests.truth import SPEED_M_S, delayed, ring, spiral
@@ -34,7 +34,7 @@ SCENES = {
 
 def sparsebeam(*arguments, **options):
     """Seconds and megabytes."""
-    return speed_inputs.run("-m", "sparsebeam_cli", *arguments, **options)
+    return run("-m", "sparsebeam_cli", *arguments, **options)
 
 
 def row(*cells):
@@ -98,7 +98,7 @@ def cores():
         one_s, two_s = (sparsebeam(*command, "--jobs", jobs)[0] for jobs in (1, 2))
         with ThreadPoolExecutor(2) as both:
             runs = [both.submit(sparsebeam, *command, "-o", f"{each}.h5") for each in "ab"]
-        row(method, bins, one_s, two_s, one_s / two_s, max(run.result()[0] for run in runs))
+        row(method, bins, one_s, two_s, one_s / two_s, max(each.result()[0] for each in runs))
 
 
 def sizes():

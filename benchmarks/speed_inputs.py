@@ -2,10 +2,7 @@
 
 import json
 import os
-import subprocess
-import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
@@ -13,18 +10,12 @@ import h5py
 import numpy as np
 import soundfile
 
-from benchmarks.timing import Comparison
+from benchmarks.timing import Comparison, run
 from tests.truth import SPEED_M_S, delayed, spiral
 
 RATE_HZ = 51200
 MICS_M = spiral()
 SPAN_M = {"start": -0.5, "stop": 0.5, "step": 0.025}
-# A process inherits its parent's peak memory, so a small one stands between.
-_LAUNCHER = (
-    "import resource, subprocess, sys;"
-    "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-)
 
 
 def write_recording(path, duration_s, seed=0):
@@ -47,14 +38,6 @@ def write_recording(path, duration_s, seed=0):
         dataset.attrs["sample_freq"] = float(RATE_HZ)
         for start in starts:
             dataset[start : start + len(samples)] = samples
-
-
-def run(*arguments, environment=os.environ):
-    """Wall seconds of a Python command, and the peak megabytes of its largest process."""
-    command = [sys.executable, "-S", "-c", _LAUNCHER, sys.executable, *map(str, arguments)]
-    start = time.perf_counter()
-    kilobytes = subprocess.run(command, check=True, stdout=subprocess.PIPE, env=environment).stdout
-    return time.perf_counter() - start, int(kilobytes) / 1000
 
 
 def ours(folder, inputs, band_numbers, repeats=3):
@@ -138,7 +121,3 @@ def growth():
             write_recording(path, duration_s)
             seconds, megabytes, _ = ours(path.parent, [path], ONE_TO_EIGHT_KHZ, repeats=1)
         print(f"64 channels x {duration_s} s: {seconds:.2f} s, {megabytes:.0f} MB")
-
-
-if __name__ == "__main__":
-    growth()

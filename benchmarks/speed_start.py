@@ -3,8 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from benchmarks.speed_inputs import run
-from benchmarks.timing import Comparison
+from benchmarks.timing import Comparison, run
 from sparsebeam_cli import load_result
 
 ROOT = Path(__file__).parents[1]

@@ -1,9 +1,19 @@
 """What every speed job returns, and how it is timed."""
 
+import os
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
+
+# A process inherits its parent's peak memory, so a small one stands between.
+_LAUNCHER = (
+    "import resource, subprocess, sys;"
+    "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
 
 
 class Comparison(NamedTuple):
@@ -23,3 +33,11 @@ def timed(function: Callable[[], Any], repeats: int = 5) -> tuple[float, Any]:
         result = function()
         seconds.append(time.perf_counter() - start)
     return statistics.median(seconds), result
+
+
+def run(*arguments, environment=os.environ):
+    """Wall seconds of a Python command, and the peak megabytes of its largest process."""
+    command = [sys.executable, "-S", "-c", _LAUNCHER, sys.executable, *map(str, arguments)]
+    start = time.perf_counter()
+    kilobytes = subprocess.run(command, check=True, stdout=subprocess.PIPE, env=environment).stdout
+    return time.perf_counter() - start, int(kilobytes) / 1000

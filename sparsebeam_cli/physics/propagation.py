@@ -1,7 +1,8 @@
 """How a source at each grid point reaches the microphones. Time factor exp(+j omega t)."""
 
+import pickle
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -183,4 +184,10 @@ class Propagation:
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker recomputes the cached matrices faster than it would receive them.
         fields = (self.mics_m, self.reference_m, self.points, self.plane_waves, self.medium)
-        return type(self), fields
+        return _received, (pickle.dumps(fields),)
+
+
+@lru_cache(maxsize=1)
+def _received(fields: bytes) -> Propagation:
+    """The tasks of a run bring the same model, so a worker keeps it with what it has cached."""
+    return Propagation(*pickle.loads(fields))
