@@ -101,7 +101,10 @@ class _Beams:
         if not exact:
             return spread
         # On a coarse grid a summit is a little off, as it is for a source whose place is known.
-        return self._spread_from(2 * places - summits(grid, spread * self.fairness, cells))
+        fair = spread * self.fairness
+        # A filter that suppresses the source, as one of the background, leaves it no such peak.
+        has_peak = (fair.argmax(axis=1) == cells)[:, None]
+        return self._spread_from(places + has_peak * (places - summits(grid, fair, cells)))
 
     def _spread_from(self, places: Real) -> Real:
         model = self._problem.model
