@@ -17,6 +17,7 @@ from sparsebeam_cli.datatypes import Complex, Estimate, Index, Real, Source
 from sparsebeam_cli.physics.propagation import Paths
 from sparsebeam_cli.physics.regions import Mask
 from sparsebeam_cli.problem import Problem
+from sparsebeam_cli.solvers.subspace_fit import Fit
 
 _RANGE = 10 ** (-27 / 10)  # microphones and their positions are seldom known well enough for more
 _UNTESTED_RANGE = 10 ** (-22 / 10)  # for hills that are read off the map
@@ -25,6 +26,8 @@ _FAINTEST_CELL = _RANGE / 8
 _SHALLOW = 0.12  # along a line, a source that two cells share has a quarter of its power in each
 _MOST_HILLS, _FEW_SPOTS = 48, 6
 _BROAD_CELLS, _LONG_CELLS = 4.5, 7
+_EXPLAINED, _LOST = 0.9, 0.5  # shares of the measured power
+_MANY_SNAPSHOTS = 8
 _FLAT = 0.8  # the cells' effective number over their number
 # Distances are in radians of `signatures`.
 _BROAD = 0.45  # rms radius of a strip that is about as long as the beam is wide
@@ -52,6 +55,10 @@ def sparse_sources(
         mapped = power > _FAINTEST_CELL * power.max()
         fit = PointFit(problem, data, loudness, mapped, *_seeds(problem, power, bodies, centre_hz))
         in_a_room = is_reverberant(problem, loudness, fit.fit)
+        if not in_a_room and _is_a_surface(problem, estimates, loudness, fit.fit):
+            cells = np.flatnonzero(power)
+            (level,) = weights @ group_power(problem, estimates, [cells])
+            return [extended_row(problem.grid, places_of(problem.grid, cells), power[cells], level)]
     if in_a_room:
         tops, known = np.array([cells[0] for cells in groups]), estimates[loudness.argmax()].state
         rows, paths = room_rows(problem, weights, loudness, tops, known)
@@ -74,6 +81,19 @@ def _stand_out(
         whitener.ndim == 3
         and count_above_noise(problem, loudness, paths, fitted, whitener=whitener) > 0
     )
+
+
+def _is_a_surface(
+    problem: Problem, estimates: Sequence[Estimate], loudness: Real, fit: Fit
+) -> bool:
+    """Whether the field is one coherent wave that the map's cells explain and no few points do."""
+    coherent = fit.subspace.used.shape[1] == 1 and problem.spectra.n_independent >= _MANY_SNAPSHOTS
+    return coherent and fit.unexplained > _LOST and _explained(estimates, loudness) > _EXPLAINED
+
+
+def _explained(estimates: Sequence[Estimate], loudness: Real) -> float:
+    shares = [each.diagnostics.get("explained", 0.0) for each in estimates]
+    return float(loudness @ shares / loudness.sum())
 
 
 def _is_blocky(masses: Real, is_block: Mask) -> bool:
@@ -117,10 +137,9 @@ def _hill_rows(
     """Each hill at its centroid, with the power of its summed field."""
     grid, model = problem.grid, problem.model
     loudness = weights * problem.spectra.channel_power.sum(axis=1)
-    explained = loudness @ [each.diagnostics["explained"] for each in estimates] / loudness.sum()
     beams = sum((1 + 2 * radius) ** len(grid.axes) for radius in radii)
     # Noise is not explained by a few beams, so most maps need no closer test.
-    if explained < 0.9 or beams > 0.75 * len(model.mics_m):
+    if _explained(estimates, loudness) < _EXPLAINED or beams > 0.75 * len(model.mics_m):
         cover = _cover(problem, np.concatenate(bodies), power, centre_hz)
         if not _stand_out(problem, estimates, loudness, cell_paths(model, cover), fitted=False):
             return []

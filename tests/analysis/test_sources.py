@@ -120,6 +120,22 @@ def test_points_are_listed_beside_a_block_that_is_26_db_louder():
     assert sorted(row.coordinates["angle_deg"] for row in rows) == pytest.approx([-30, -20, 10])
 
 
+def test_an_in_phase_patch_of_many_wavelengths_is_one_row():
+    across_m = steps(-0.15, 0.15, 0.025)
+    patch = grids.positions(across_m + 0.05, across_m - 0.1, 1.0).points
+    cells = np.linalg.norm(GRID.points[:, None] - patch, axis=2).argmin(axis=0)
+    ranges_m = np.linalg.norm(patch - MICS_M.mean(axis=0), axis=1, keepdims=True)
+    turns = np.exp(-2j * np.pi * 8000 / SPEED_M_S * ranges_m) / ranges_m
+    signals = turns * gaussian(np.random.default_rng(0), 1, 100)
+    power = np.zeros(GRID.size)
+    power[cells] = np.random.default_rng(1).random(len(cells)) ** 8  # speckle
+    estimate = Estimate(power, {"explained": 1.0}, RowField(cells, signals / 10))
+    problem = heard(monopoles(MICS_M, patch, 8000), signals, 8000)
+    (row,) = find_sources(problem, [estimate], np.ones(1), "sparse")
+    assert place(row) == pytest.approx([0.05, -0.1, 1], abs=0.04)
+    assert db(row.power / np.mean(abs(signals.sum(axis=0)) ** 2)) == pytest.approx(0, abs=0.5)
+
+
 def test_three_separate_sources_in_a_row_stay_three():
     sources_m = np.c_[[-0.2, 0.01, 0.21], np.zeros(3), np.ones(3)]
     signals = gaussian(np.random.default_rng(2), 3, 200)
