@@ -92,7 +92,9 @@ def coherence(scratch):
 
 def tuned(scratch):
     figure = _sheet("Simulated loudspeaker and fan at 2 kHz", 4.2)
-    for row, name, mu_1 in zip(figure.subplots(2, 3), ("loudspeaker", "fan"), (2.4, 1.4), strict=True):
+    for row, name, mu_1 in zip(
+        figure.subplots(2, 3), ("loudspeaker", "fan"), (2.4, 1.4), strict=True
+    ):
         experiment = Experiment(scratch, name)
         experiment.draw(row[0], f"The {name}: delay-and-sum", {"name": "cbf"})
         experiment.draw(row[1], f"mu_1 = {mu_1}, mu_tv = 0.8", FUSED | {"mu_1": mu_1, "mu_tv": 0.8})
