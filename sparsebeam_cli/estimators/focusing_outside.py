@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from sparsebeam_cli.datatypes import Grid, Index, Real
+from sparsebeam_cli.estimators.focusing_coherent import searched_again
 from sparsebeam_cli.estimators.focusing_start import Scaled, Start, Transfers, evidence_start
 from sparsebeam_cli.physics import grids
 from sparsebeam_cli.solvers.evidence_fit import Mask, concentration
@@ -25,6 +26,8 @@ _MOST_ADDED = 12  # points at each end of an axis
 def guarded_start(given: Scaled, bins: Index, allowed: Mask, noise: str) -> Start:
     """`evidence_start`, with the sources that lie outside moved into the noise."""
     start, problem = evidence_start(given, bins, allowed, noise), given.problem
+    if bins.shape[1] == 1:
+        start = searched_again(given, start, allowed, noise)
     n_channels = given.data.shape[1]
     shares = start.powers * given.transfers.norms**2 / n_channels
     cancelling = shares.sum(axis=1) > _MOST_IN_ALL
@@ -105,7 +108,7 @@ def _widened(grid: Grid, mics_m: Real) -> tuple[Grid, Index]:
         count = min(_MOST_ADDED, len(axis))
         # Uneven numbers, so that no added point falls on a microphone or on the reference.
         reach = np.cumsum(np.linspace(axis[1] - axis[0], np.ptp(axis) / count * np.pi / 1.5, count))
-        reach *= np.e / 2.7
+        reach *= np.exp(1) / 2.7
         before, after = (axis[0] - reach)[::-1], axis[-1] + reach
         if name == "azimuth_deg":
             before, after = (end[abs(end - axis[[0, -1]].mean()) < 180] for end in (before, after))

@@ -123,9 +123,7 @@ def choose(fit: Fit, ratio: Real, margin: Real, edges: Index) -> tuple[Mask, Mas
     kept = seen > (1 - seen) * margin[rows, fit.cells] / 2  # the cell's own signal-to-noise ratio
     wanted = ratio > 1 + margin
     wanted[rows, fit.cells] &= fit.powers == 0
-    peaks = wanted.copy()
-    first, second = edges.T
-    peaks[rows, np.where(ratio[:, first] < ratio[:, second], first, second)] = False
+    peaks = wanted & local_peaks(ratio, edges)
     room = _FIRST_PEAKS + kept.sum(axis=1) // 2
     for row in np.flatnonzero(peaks.sum(axis=1) > room):
         cells = np.flatnonzero(peaks[row])
@@ -137,6 +135,14 @@ def choose(fit: Fit, ratio: Real, margin: Real, edges: Index) -> tuple[Mask, Mas
     mass = np.cumsum(wanted * (ratio - 1) ** 2, axis=1)
     marks = np.rint(mass * (min(_SAMPLES, fit.data.shape[2]) / (mass[:, -1:] + 1e-100)))
     return kept, peaks | (np.diff(marks, axis=1, prepend=0) > 0)
+
+
+def local_peaks(values: Real, edges: Index) -> Mask:
+    """The cells, (G, N), that are higher than those next to them."""
+    peaks, (first, second) = np.ones(values.shape, bool), edges.T
+    lower = np.where(values[:, first] < values[:, second], first, second)
+    peaks[np.arange(len(values))[:, None], lower] = False
+    return peaks
 
 
 def with_neighbours(members: Mask, edges: Index) -> Mask:
