@@ -8,7 +8,7 @@ from sparsebeam_cli.analysis.clusters import peaks
 from sparsebeam_cli.analysis.detection import count_above_noise, loudest_bins, telling_bins
 from sparsebeam_cli.analysis.offgrid import paths_from, points_of, summits
 from sparsebeam_cli.analysis.rows import point_row
-from sparsebeam_cli.datatypes import Estimate, FilterField, Index, Real, Source, Spectra
+from sparsebeam_cli.datatypes import Estimate, FilterField, Real, Source, Spectra
 from sparsebeam_cli.physics.propagation import Paths, phasors
 from sparsebeam_cli.problem import Problem
 
@@ -21,6 +21,13 @@ _OWN_SHARE = 0.4  # of a peak's height that must be left when the higher peaks a
 def beam_sources(
     problem: Problem, estimates: Sequence[Estimate], weights: Real, maps: Real, pseudo: bool
 ) -> list[Source]:
+    # A minimum-norm map leans towards the cells that its filter favours. Over the filter's
+    # response, it peaks exactly at a lone source; over the response squared, it is the level.
+    responses = _responses(problem, estimates)
+    levels = maps
+    if responses is not None:
+        levels = maps / responses**2
+        maps = levels * responses / responses.mean(axis=1, keepdims=True)
     grid, power = problem.grid, weights @ maps
     cells = peaks(grid, power, 0 if pseudo else _RANGE * power.max(), _MOST_PEAKS)
     if not len(cells):  # a flat map all round
@@ -46,12 +53,8 @@ def beam_sources(
     paths = Paths(paths.delay_s[:, kept], paths.gain[:, kept])
     least_bins = _COMPARED_BINS if kept[1:] else 6
     kept = kept[: count_above_noise(problem, loudness, paths, fitted=False, least_bins=least_bins)]
-    if not kept:
-        return []
-    levels = power[cells[kept]] if pseudo else _levels(problem, estimates, weights, cells[kept])
-    return [
-        point_row(grid, place, level) for place, level in zip(places[kept], levels, strict=True)
-    ]
+    found = zip(places[kept], weights @ levels[:, cells[kept]], strict=True)
+    return [point_row(grid, place, level) for place, level in found]
 
 
 def _without_side_lobes(spectra: Spectra, scale: Real, paths: Paths, heights: Real) -> list[int]:
@@ -87,15 +90,15 @@ def _without_side_lobes(spectra: Spectra, scale: Real, paths: Paths, heights: Re
     return kept
 
 
-def _levels(problem: Problem, estimates: Sequence[Estimate], weights: Real, cells: Index) -> Real:
-    """A peak's height over the height that the method gives to a unit source there."""
-    heights = np.array([estimate.power[cells] for estimate in estimates])
-    for row, estimate, frequency_hz in zip(
-        heights, estimates, problem.spectra.frequency_hz, strict=True
-    ):
+def _responses(problem: Problem, estimates: Sequence[Estimate]) -> Real | None:
+    """The amplitude that each cell gives to a unit source in it, (F, N); None where that is 1."""
+    responses = None
+    for index, estimate in enumerate(estimates):
         field = estimate.field
         if isinstance(field, FilterField) and field.mixer is not None:
-            transfer = problem.model.transfer(frequency_hz, cells)
-            response = abs(field.gains[cells] * np.vecdot(transfer.mT, (field.mixer @ transfer).mT))
-            np.divide(row, response**2, out=row, where=response > 0)
-    return weights @ heights
+            if responses is None:
+                responses = np.ones((len(estimates), problem.grid.size))
+            transfer = problem.model.transfer(problem.spectra.frequency_hz[index])
+            response = abs(field.gains * np.vecdot(transfer.mT, (field.mixer @ transfer).mT))
+            responses[index] = np.where(response > 0, response, 1)
+    return responses

@@ -33,7 +33,7 @@ from sparsebeam_cli.problem import Problem
 
 Progress = Callable[[str, float], None]  # a stage's name, and the share of it that is done
 
-_LEAKAGE_SHARE = 1e-4  # of the loudest bin; a bin below it may hold only the window's leakage
+_LEAKAGE_SHARE = 1e-3  # of the loudest bin: the Hann window's first side lobe
 
 
 def no_progress(stage: str, share: float) -> None:

@@ -277,3 +277,20 @@ def test_runs_that_need_no_numba_do_not_import_it(record, config, method):
 def test_a_grid_whose_step_is_wider_than_the_beam_is_named(record, config, frequency_hz, warned):
     result = localize(record(), config, overrides=[f"spectrum.frequencies_hz={frequency_hz}"])
     assert any("too coarse" in warning for warning in result.warnings) == warned
+
+
+@pytest.mark.parametrize("method", ["bf", "tikhonov", "least-squares"])
+def test_a_minimum_norm_map_of_two_microphones_lists_the_true_angle(method):
+    rng = np.random.default_rng(0)
+    lead_s = np.array([0, 0.08 * np.sin(np.radians(25)) / SPEED_M_S])
+    samples = delayed(rng.standard_normal(RATE_HZ), -lead_s, RATE_HZ)
+    config = {
+        "input": {"sample_rate_hz": RATE_HZ},
+        "array": {"positions": [[0, 0], [0.08, 0]]},
+        "grid": {"angle_deg": {"start": -90, "stop": 90, "step": 1}},
+        "spectrum": {"range_hz": [500, 2000], "bands": "total"},
+        "method": method,
+    }
+    (row,) = localize(samples + 0.03 * rng.standard_normal(samples.shape), config, jobs=1).sources
+    assert row["angle_deg"] == pytest.approx(25, abs=1)
+    assert row["power"] == pytest.approx(1500 / 8000, rel=0.15)
