@@ -1,6 +1,6 @@
 """How time and memory grow, through the command: python -m benchmarks.scaling [PART...]
 
-Parts: files, duration, frames, cores, sizes, methods, commands, compilation.
+Parts: files, duration, frames, cores, sizes, methods, commands, compilation, kernels.
 """
 
 import json
@@ -8,6 +8,7 @@ import os
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,8 @@ from benchmarks import speed_inputs
 from benchmarks.timing import run, timed
 from sparsebeam_cli import localize
 from sparsebeam_cli.estimators.table import METHODS
+from sparsebeam_cli.pipeline.workers import one_blas_thread
+from sparsebeam_cli.spectra.frames import _add_products
 from tests.truth import SPEED_M_S, delayed, ring, spiral
 
 POINTS = [
@@ -118,7 +121,7 @@ def methods():
     for name in METHODS:
         own = {"weights": [1.0] * 41**2} if name == "weighted-lasso" else {}
         config = {"grid": plane(), "method": {"name": name, **own}}
-        seconds = [timed(lambda: localize(each, config, jobs=1), 1)[0] for each in inputs]  # noqa: B023
+        seconds = [timed(partial(localize, each, config, jobs=1), 1)[0] for each in inputs]
         row(f"`{name}`", *(round(each / 4 * 1e3) for each in seconds))
 
 
@@ -151,6 +154,18 @@ def compilation():
         row(method, *(sparsebeam(*command, *chosen, environment=empty)[0] for _ in range(2)))
 
 
+def kernels():
+    row("Kernel, one core", "GFLOP/s")
+    with one_blas_thread():
+        for name, kind in (("cgemm", np.complex64), ("zgemm", np.complex128)):
+            square = np.ones((1024, 1024), kind)
+            row(name, 8 * 1024**3 / timed(partial(np.matmul, square, square))[0] / 1e9)
+        bins, blocks, mics = 4, 250, 64
+        parts = np.random.default_rng(0).random((bins, 2, blocks, mics), np.float32)
+        add = partial(_add_products, np.zeros((1, bins, mics, mics)), parts, bins, 0)
+        row("CSM sums", 4 * bins * blocks * mics**2 / timed(add, 101)[0] / 1e9)
+
+
 PARTS = {
     "files": files,
     "duration": speed_inputs.growth,
@@ -160,6 +175,7 @@ PARTS = {
     "methods": methods,
     "commands": commands,
     "compilation": compilation,
+    "kernels": kernels,
 }
 
 if __name__ == "__main__":
