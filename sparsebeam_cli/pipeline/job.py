@@ -14,6 +14,7 @@ from sparsebeam_cli.datatypes import Grid, Spectra
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.provenance import software_versions
 from sparsebeam_cli.io.results import Provenance
+from sparsebeam_cli.limits import MAX_RESULT_BYTES, refuse_above
 from sparsebeam_cli.physics.propagation import Propagation
 from sparsebeam_cli.pipeline.gathering import InputRef, file_input
 from sparsebeam_cli.pipeline.measurement import Measurement, open_measurement
@@ -75,6 +76,9 @@ def _layout(measurement: Measurement, name: str) -> _Layout:
         raise InputError(
             "The config has no grid; add one, starting from `sparsebeam init RECORDING`."
         )
+    n_maps = len(measurement.plan.time_s) * len(measurement.plan.bands)
+    fix = "choose fewer frequencies, wider bands, longer frames or a smaller grid"
+    refuse_above(MAX_RESULT_BYTES, 8 * n_maps * config.grid.size, "bytes of maps", fix)
     # A channel that dies must not move the reference, or it would change the levels.
     reference_m = config.array.reference_m(positions_m)
     arrays = (positions_m, reference_m, alive, frequency_hz)

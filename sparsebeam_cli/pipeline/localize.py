@@ -23,7 +23,6 @@ from sparsebeam_cli.io.atomic import check_replaceable, replacing_hdf5
 from sparsebeam_cli.io.results import LevelScale, Result, file_kind, read_result
 from sparsebeam_cli.io.results_writer import ResultWriter, add_axis, add_dataset, add_grid
 from sparsebeam_cli.io.sources import StoredSpectra
-from sparsebeam_cli.limits import MAX_RESULT_BYTES, refuse_above
 from sparsebeam_cli.pipeline.gathering import InputRef
 from sparsebeam_cli.pipeline.job import Job, open_job
 from sparsebeam_cli.pipeline.maps import Piece, Recipe
@@ -76,8 +75,6 @@ def write_result(
     """`config` and `frames` serve a caller who runs several methods on the same spectra."""
     config, plan, grid = config or job.measurement.config, job.measurement.plan, job.grid
     n_maps = len(plan.time_s) * len(plan.bands)
-    fix = "choose fewer frequencies, bands, longer frames or a smaller grid"
-    refuse_above(MAX_RESULT_BYTES, 8 * n_maps * grid.size, "bytes of maps", fix)
     scale = level_scale(job, config)
     recipe = _recipe(job, config, scale)
     _add_axes(file, job, config)

@@ -69,11 +69,6 @@ def level_map(chosen: Selection, marked: bool = True) -> LevelMap:
     )
 
 
-def projection_for(result: Result) -> str | None:
-    """For `Figure.add_subplot`: "polar" for a circle of azimuths."""
-    return "polar" if space_of(result).is_circle else None
-
-
 def draw_map(
     axes: Axes,
     result: Result,
