@@ -25,7 +25,7 @@ from sparsebeam_cli.views.shading import (
     paint_points,
 )
 from sparsebeam_cli.views.sheet import MUTED
-from sparsebeam_cli.views.space import Space, cell_edges, space_of
+from sparsebeam_cli.views.space import Space, cell_edges
 from sparsebeam_cli.views.wording import axis_label, level_label, level_text, number
 
 _CURVE = "#5f187f"
