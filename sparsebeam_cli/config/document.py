@@ -1,6 +1,6 @@
 """A config or scene as the user wrote it: YAML or a dict, with overrides and line numbers."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from os import PathLike, fspath
 from pathlib import Path, PureWindowsPath
@@ -32,12 +32,12 @@ class Document:
     content: dict[Any, Any] = field(default_factory=dict)
     path: Path | None = None
     overridden: dict[KeyPath, str] = field(default_factory=dict)  # the text of each override
+    typed_words: set[str] = field(default_factory=set)  # each text value in the overrides
     files: list[Path] = field(default_factory=list)  # all that were read: never to be replaced
 
     def locate(self, name: str) -> Path:
         """The file that the document names: beside it, or here if named on the command line."""
-        typed_here = any(name in text for text in self.overridden.values())
-        folder = Path() if typed_here or self.path is None else self.path.parent
+        folder = Path() if name in self.typed_words or self.path is None else self.path.parent
         relative = Path(name.replace("\\", "/") if not PureWindowsPath(name).drive else name)
         path = (folder / relative.expanduser()).absolute()
         self.files.append(path)
@@ -96,8 +96,10 @@ def _override(document: Document, text: str) -> None:
     *parents, last = dotted.strip().split(".")
     for typed in parents:
         keys.append(as_listed(typed, map(str, section)))
-        if not isinstance(section.get(keys[-1]), dict):
-            section[keys[-1]] = {}
+        inner = section.get(keys[-1])
+        if not isinstance(inner, dict):
+            is_method_name = [key.lower() for key in keys] == ["method"] and inner is not None
+            section[keys[-1]] = {"name": inner} if is_method_name else {}
         section = section[keys[-1]]
     keys.append(as_listed(last, map(str, section)))
     section[keys[-1]] = _parse(value, f"--set {text}")
@@ -105,6 +107,15 @@ def _override(document: Document, text: str) -> None:
         if keys[-1] in alternatives and section[keys[-1]] is not None:
             section.pop(alternatives[1 - alternatives.index(keys[-1])], None)
     document.overridden[tuple(keys)] = text
+    document.typed_words.update(_words(section[keys[-1]]))
+
+
+def _words(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _words(each)
 
 
 def _parser() -> YAML:

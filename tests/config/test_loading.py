@@ -170,3 +170,18 @@ def test_any_damage_to_a_config_is_loaded_or_refused_in_one_line(load, seed):
             messages.append(str(error))
     assert len(messages) > 50
     assert not [message for message in messages if "\n" in message]
+
+
+def test_an_override_that_merely_holds_a_files_name_does_not_move_it(load, tmp_path, monkeypatch):
+    (tmp_path / "work/geometry").mkdir(parents=True)
+    (tmp_path / "work/geometry/mics.csv").write_text("0,0,0\n9,0,0\n")
+    (tmp_path / "work/geometry/mics.csv.gains").write_text("2\n3\n")
+    monkeypatch.chdir(tmp_path / "work")
+    config = load(CLEAN, "input={calibration: geometry/mics.csv.gains}")
+    assert config.array.positions == [[0, 0, 0], [0.1, 0, 0]]
+    assert config.input.calibration == [2, 3]
+
+
+def test_overriding_a_key_keeps_a_method_that_is_given_by_its_bare_name(load):
+    method = load("method: bbf", "method.noise=white").method
+    assert (method.name, method.noise) == ("bbf", "white")
