@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparsebeam_cli.analysis.clusters import spread_cells
 from sparsebeam_cli.datatypes import Complex, Real, Spectra
 from sparsebeam_cli.physics.propagation import Propagation
 from sparsebeam_cli.problem import Problem
@@ -56,9 +57,7 @@ def sampled(model: Propagation) -> Propagation:
     size, most = len(model.points), max(_SAMPLED_ENTRIES // len(model.mics_m), 500)
     if size <= most:
         return model
-    # Golden-ratio steps, which no row length of a regular grid falls in with.
-    cells = np.unique((np.arange(most) * (np.sqrt(5) - 1) / 2 % 1 * size).astype(int))
-    return model.at(model.points[cells])
+    return model.at(model.points[np.unique(spread_cells(size, most))])
 
 
 def _verdict(misfits: _Misfits, poor: float, may_be_conjugated: bool) -> list[str]:

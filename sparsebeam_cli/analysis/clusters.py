@@ -28,6 +28,11 @@ def peaks(grid: Grid, power: Real, least: float, most: int) -> Index:
     return cells[~np.tril(touching, -1).any(axis=1)]
 
 
+def spread_cells(size: int, count: int) -> Index:
+    """Golden-ratio steps through `size` cells, which no row length of a grid falls in with."""
+    return (np.arange(count) * (np.sqrt(5) - 1) / 2 % 1 * size).astype(int)
+
+
 def poles(grid: Grid) -> list[tuple[Index, Index]]:
     """The cells of each pole that a grid of directions holds, and those of the ring beside it."""
     elevations_deg = grid.axes.get("elevation_deg", np.empty(0))

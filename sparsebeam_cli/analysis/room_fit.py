@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsebeam_cli.analysis.clusters import components
+from sparsebeam_cli.analysis.clusters import components, spread_cells
 from sparsebeam_cli.analysis.detection import chance_level, loudest_bins
 from sparsebeam_cli.analysis.offgrid import (
     Charts,
@@ -128,9 +128,7 @@ def _on_the_grid(problem: Problem, charts: Charts, offsets: Real) -> Real:
 
 
 def _candidates(problem: Problem, tops: Index, centre_hz: float) -> Index:
-    # The golden ratio's multiples sample a grid of any shape evenly.
-    spread = np.arange(_TRIED_CELLS) * 0.6180339887 % 1 * problem.grid.size
-    cells = np.r_[tops, spread.astype(int)]
+    cells = np.r_[tops, spread_cells(problem.grid.size, _TRIED_CELLS)]
     distance = separations(signatures(cell_paths(problem.model, cells), centre_hz))
     return cells[distance[: len(tops)].min(axis=0) < _MAIN_LOBE]
 
