@@ -13,7 +13,7 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Index, Real
 from sparsebeam_cli.estimators.penalties import Penalties
-from sparsebeam_cli.solvers.products import apply_rows, row_norms
+from sparsebeam_cli.solvers.products import product_norms, row_norms
 from sparsebeam_cli.solvers.refit import Refit, interpolated, refit, sharpened
 from sparsebeam_cli.solvers.statement import Solution, Statement, beam_power, energy
 from sparsebeam_cli.solvers.working_set import solve
@@ -195,9 +195,7 @@ class _Search:
         return self.n_mics * np.log(misfit) + (values + places) * min(1, self.n_mics / 20)
 
     def norms(self, x: Real) -> Real:
-        product = np.empty((len(self.penalties.sparsity), x.shape[1]))
-        apply_rows(self.penalties.rows, x, product)
-        return row_norms(product)
+        return product_norms(self.penalties.rows, x)
 
     def pieces(self, x: Real) -> list[Index]:
         """The connected sets of cells that are not zero."""

@@ -167,9 +167,9 @@ def _graph_differences(grid: Grid, order: int) -> tuple[Index, Index, Real]:
 
 
 def _below_diagonal(size: int, counts: Any = (), cells: Any = (), coefficients: Any = ()) -> Rows:
-    starts = np.concatenate([[0], np.ones(size), counts]).cumsum().astype(np.int64)
+    starts = np.concatenate([[0], np.ones(size), counts]).cumsum().astype(np.uint32)
     return (
         starts,
-        np.concatenate([np.arange(size), cells]).astype(np.int64),
+        np.concatenate([np.arange(size), cells]).astype(np.uint32),
         np.concatenate([np.ones(size), coefficients]),
     )

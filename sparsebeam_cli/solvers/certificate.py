@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Real
-from sparsebeam_cli.solvers.compiled import compiled
-from sparsebeam_cli.solvers.products import add_adjoint, apply_rows, row_dot, row_norms
+from sparsebeam_cli.solvers.compiled import compiled, inner
+from sparsebeam_cli.solvers.products import add_adjoint, product_norms, row_dot, row_norms
 from sparsebeam_cli.solvers.statement import Rows, Statement, energy
 
 _MOST_SWEEPS = 200
@@ -48,20 +48,18 @@ def certify(
     `dual` is completed in place.
     """
     transfer, data, rows, weights, ridge, _ = statement
-    unbalanced = -2 * ridge * x
+    unbalanced = -2 * ridge * x if ridge else np.zeros(x.shape)
     add_adjoint(transfer, balanced, 2.0, unbalanced)
-    product = np.empty_like(dual)
-    apply_rows(rows, x, product)
-    norms = row_norms(product)
+    norms = product_norms(rows, x)
     _subtract_flow(rows, weights, dual, unbalanced)
     if thorough and len(weights) > len(x):
         _shed_overloads(rows, weights, norms, dual, unbalanced)
-    load, traffic = np.zeros((2, len(x)))
+    load, traffic = np.zeros(len(x)), np.zeros(len(x))
     worst, stray = _complete(rows, weights, unbalanced, dual, load, traffic)
 
     data_energy, strength = energy(data), norms[: len(x)]
     ridge_energy = ridge * energy(x) if ridge else 0.0
-    objective = energy(residual) + ridge_energy + float(weights @ norms)
+    objective = energy(residual) + ridge_energy + float(weights.dot(norms))
     overlap, squared = float(np.vdot(balanced, data).real), energy(balanced) + ridge_energy
     scale = 1 / worst if worst * overlap > squared else max(overlap, 0) / max(squared, 1e-300)
     # A cell without a weight has no dual to absorb rounding errors: they count against the bound.
@@ -174,7 +172,7 @@ def _shed_overloads(rows: Rows, weights: Real, norms: Real, dual: Real, unbalanc
                 excess[cell] = _excess(unbalanced, (1 - margin) * weights[cell], cell)
 
 
-@compiled
+@inner
 def _excess(unbalanced: Real, bearable: float, n: int) -> float:
     squared = row_dot(unbalanced, unbalanced, n)
     return 1 - bearable / np.sqrt(squared) if squared > bearable * bearable else 0.0

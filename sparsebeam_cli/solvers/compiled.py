@@ -15,6 +15,11 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
+def inner(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For what only compiled code calls, and so needs neither a wrapper nor a cache of its own."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use. Each new combination of argument types compiles again."""
     try:

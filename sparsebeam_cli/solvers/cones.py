@@ -8,7 +8,7 @@ of a cone is held as a head, (P,), and a tail, (P, C).
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Real
-from sparsebeam_cli.solvers.compiled import compiled
+from sparsebeam_cli.solvers.compiled import compiled, inner
 from sparsebeam_cli.solvers.products import (
     add_adjoint,
     add_transposed,
@@ -24,6 +24,17 @@ PRIMAL, SCALING, POINT, TARGET, STEP, CHANGE = range(6)
 DUAL, RELIEF = 6, 7  # tails only
 PRIMAL_ROOM, DUAL_ROOM, STIFFNESS = 6, 7, 8  # heads only
 N_HEADS, N_TAILS = 9, 8
+
+
+@compiled
+def enter(norms: Real, dual: Real, setback: float, margin: float, heads: Real, tails: Real) -> None:
+    """Start inside the cones of rows with these `norms`: a warm start would jam on the surfaces."""
+    for p in range(len(norms)):
+        heads[PRIMAL, p] = norms[p] * (1 + setback) + margin
+        squared = row_dot(dual, dual, p)
+        kept = (1 - setback) / np.sqrt(squared if squared > 1 else 1.0)
+        for c in range(dual.shape[1]):
+            tails[DUAL, p, c] = kept * dual[p, c]
 
 
 @compiled
@@ -56,22 +67,29 @@ def advance(
     z, u, w, point, target = tails[PRIMAL], tails[DUAL], tails[SCALING], tails[POINT], tails[TARGET]
     relief, row_force = tails[RELIEF], tails[CHANGE]
     apply_rows(rows, x, z)
+    # Short loops, so that several rows wait for their roots and divisions at once.
     for p in range(len(z)):
         t = heads[PRIMAL, p] = heads[PRIMAL, p] + length * heads[CHANGE, p]
-        objective += t
+        zz = uu = zu = 0.0
         for c in range(z.shape[1]):
-            u[p, c] += length * tails[CHANGE, p, c]
-        primal_room = np.sqrt(t * t - row_dot(z, z, p))
-        dual_room = np.sqrt(1 - row_dot(u, u, p))
-        product = t - row_dot(z, u, p)
-        complementarity += product
-        per_primal, per_dual = 1 / primal_room, 1 / dual_room
-        gamma = np.sqrt(0.5 + 0.5 * product * per_primal * per_dual)
-        half = 0.5 / gamma
-        w0 = (t * per_primal + per_dual) * half
-        mixed = half / (w0 + 1)
-        stiffness = dual_room * per_primal
-        softness = 2 / (2 * w0 * w0 - 1)
+            dual = u[p, c] = u[p, c] + length * tails[CHANGE, p, c]
+            zz, uu, zu = zz + z[p, c] * z[p, c], uu + dual * dual, zu + z[p, c] * dual
+        heads[PRIMAL_ROOM, p], heads[DUAL_ROOM, p] = np.sqrt(t * t - zz), np.sqrt(1 - uu)
+        heads[POINT, p] = t - zu
+        objective += t
+        complementarity += t - zu
+    for p in range(len(z)):
+        t, primal_room, dual_room = heads[PRIMAL, p], heads[PRIMAL_ROOM, p], heads[DUAL_ROOM, p]
+        per_both = 1 / (primal_room * dual_room)
+        gamma = np.sqrt(0.5 + 0.5 * heads[POINT, p] * per_both)
+        heads[SCALING, p] = (t * dual_room + primal_room) * per_both * 0.5 / gamma
+        heads[POINT, p], heads[TARGET, p] = gamma, -gamma
+        heads[STIFFNESS, p] = dual_room * dual_room * per_both
+    for p in range(len(z)):
+        t, w0, gamma = heads[PRIMAL, p], heads[SCALING, p], heads[POINT, p]
+        stiffness, per_dual = heads[STIFFNESS, p], 1 / heads[DUAL_ROOM, p]
+        per_primal, mixed = stiffness * per_dual, 0.5 / (gamma * (w0 + 1))
+        half, softness = mixed * (w0 + 1), 2 / (2 * w0 * w0 - 1)
         radial = np.sqrt(stiffness * softness)
         for c in range(z.shape[1]):
             primal, dual = z[p, c] * per_primal, u[p, c] * per_dual
@@ -79,9 +97,6 @@ def advance(
             relief[p, c], row_force[p, c] = radial * w[p, c], -w0 * softness * w[p, c]
             point[p, c] = ((gamma + per_dual) * primal - (gamma + t * per_primal) * dual) * mixed
             target[p, c] = -point[p, c]
-        heads[SCALING, p], heads[POINT, p], heads[TARGET, p] = w0, gamma, -gamma
-        heads[PRIMAL_ROOM, p], heads[DUAL_ROOM, p] = primal_room, dual_room
-        heads[STIFFNESS, p] = stiffness
         if not 0 < stiffness < np.inf:  # rounding has left the cone
             complementarity = np.nan
     _gather_force(rows, row_force, gradient, force)
@@ -130,15 +145,18 @@ def correct(rows: Rows, goal: float, vectors: Real, heads: Real, tails: Real) ->
     u, row_force = tails[DUAL], tails[CHANGE]
     for p in range(len(w)):
         w0, gamma, a0 = heads[SCALING, p], heads[POINT, p], heads[STEP, p]
-        dual_room, b0 = heads[DUAL_ROOM, p], -gamma - a0
-        point_a = row_dot(point, step, p)
+        dual_room, b0 = heads[DUAL_ROOM, p], heads[TARGET, p] - a0
         wanted = goal / (heads[PRIMAL_ROOM, p] * dual_room) - a0 * b0
-        wanted += point_a + row_dot(step, step, p)
-        head = gamma * wanted - a0 * (gamma * gamma - 1) - (a0 - b0) * point_a
-        along = 0.0
+        across = 0.0
         for c in range(w.shape[1]):
-            tail = ((a0 - head) * point[p, c] + (a0 - b0) * step[p, c]) / gamma
-            target[p, c] = tail - point[p, c]
+            a = step[p, c]
+            b = target[p, c] - a
+            wanted -= a * b
+            target[p, c] = -(a0 * b + b0 * a)
+            across += point[p, c] * target[p, c]
+        head, along, per_gamma = gamma * wanted - across, 0.0, 1 / gamma
+        for c in range(w.shape[1]):
+            target[p, c] = (target[p, c] - head * point[p, c]) * per_gamma - point[p, c]
             along += w[p, c] * target[p, c]
         head -= gamma
         heads[TARGET, p] = head
@@ -148,7 +166,7 @@ def correct(rows: Rows, goal: float, vectors: Real, heads: Real, tails: Real) ->
     _gather_force(rows, row_force, vectors[GRADIENT], vectors[FORCE])
 
 
-@compiled
+@inner
 def _gather_force(rows: Rows, row_force: Real, gradient: Real, force: Real) -> None:
     for n in range(len(force)):
         for c in range(force.shape[1]):

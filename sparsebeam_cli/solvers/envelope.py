@@ -7,7 +7,7 @@ little more than a band. Row i fills values[offsets[i]:offsets[i + 1]] and ends 
 import numpy as np
 
 from sparsebeam_cli.datatypes import Index, Real
-from sparsebeam_cli.solvers.compiled import compiled
+from sparsebeam_cli.solvers.compiled import compiled, inner
 from sparsebeam_cli.solvers.statement import Rows
 
 # Fused rows grow 1e14 times stiffer than free ones, and rounding would cost the definiteness.
@@ -22,8 +22,9 @@ def envelope_offsets(rows: Rows, n_cells: int, width: int) -> Index:
     for p in range(n_cells, len(starts) - 1):
         for one in range(starts[p], starts[p + 1]):
             for other in range(starts[p], starts[p + 1]):
-                if cells[one] - cells[other] > reach[cells[one]]:
-                    reach[cells[one]] = cells[one] - cells[other]
+                apart = np.int64(cells[one]) - np.int64(cells[other])
+                if apart > reach[cells[one]]:
+                    reach[cells[one]] = apart
     offsets = np.zeros(n_cells * width + 1, np.int64)
     for i in range(n_cells * width):
         offsets[i + 1] = offsets[i] + reach[i // width] * width + i % width + 1
@@ -62,7 +63,7 @@ def factorise(rows: Rows, stiffness: Real, relief: Real, shift: float, offsets: 
     return values
 
 
-@compiled
+@inner
 def forward(offsets: Index, values: Real, vector: Real) -> None:
     """Replace `vector` by L^-1 vector."""
     for i in range(len(vector)):
@@ -71,7 +72,7 @@ def forward(offsets: Index, values: Real, vector: Real) -> None:
         vector[i] = (vector[i] - total) * values[offsets[i] + length]
 
 
-@compiled
+@inner
 def backward(offsets: Index, values: Real, vector: Real) -> None:
     """Replace `vector` by L^-T vector."""
     for i in range(len(vector) - 1, -1, -1):
@@ -100,32 +101,38 @@ def forward_many(offsets: Index, values: Real, columns: Real) -> None:
 
 
 @compiled
-def solve_many(offsets: Index, values: Real, columns: Real) -> None:
-    """Replace `columns` by (L L^T)^-1 columns."""
-    size, count = columns.shape
-    if count <= 4:  # too few to fill a vector unit
-        vector = np.zeros(size, np.float64)
-        for c in range(count):
-            for i in range(size):
-                vector[i] = columns[i, c]
-            forward(offsets, values, vector)
-            backward(offsets, values, vector)
-            for i in range(size):
-                columns[i, c] = vector[i]
-        return
-    forward_many(offsets, values, columns)
-    for i in range(size - 1, -1, -1):
+def backward_many(offsets: Index, values: Real, columns: Real) -> None:
+    """Replace `columns` by L^-T columns."""
+    for i in range(len(columns) - 1, -1, -1):
         base = offsets[i + 1] - 1 - i
         inverse = values[base + i]
-        for c in range(count):
+        for c in range(columns.shape[1]):
             columns[i, c] *= inverse
         for j in range(offsets[i] - base, i):
             value = values[base + j]
-            for c in range(count):
+            for c in range(columns.shape[1]):
                 columns[j, c] -= value * columns[i, c]
 
 
-@compiled
+@inner
+def solve_many(offsets: Index, values: Real, columns: Real) -> None:
+    """Replace `columns` by (L L^T)^-1 columns."""
+    size, count = columns.shape
+    if count > 4 or len(values) < 6 * size:
+        forward_many(offsets, values, columns)
+        backward_many(offsets, values, columns)
+        return
+    vector = np.zeros(size, np.float64)  # here the band fills a vector unit, not the columns
+    for c in range(count):
+        for i in range(size):
+            vector[i] = columns[i, c]
+        forward(offsets, values, vector)
+        backward(offsets, values, vector)
+        for i in range(size):
+            columns[i, c] = vector[i]
+
+
+@inner
 def _dot(left: Real, left_start: int, right: Real, right_start: int, length: int) -> float:
     # Unsigned indices cannot wrap around, which lets the loop use vector units.
     one, other = np.uint64(left_start), np.uint64(right_start)

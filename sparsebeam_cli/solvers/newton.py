@@ -5,12 +5,15 @@ import numpy as np
 from sparsebeam_cli.datatypes import Complex, Real
 from sparsebeam_cli.solvers import cones
 from sparsebeam_cli.solvers.certificate import Verdict
+from sparsebeam_cli.solvers.compiled import compiled
 from sparsebeam_cli.solvers.newton_systems import RowSystem, SparseSystem, solve_refined
 from sparsebeam_cli.solvers.products import (
     add_adjoint,
     add_transposed,
     apply_rows,
+    product_norms,
     residual_of,
+    row_dot,
     row_norms,
 )
 from sparsebeam_cli.solvers.statement import energy
@@ -26,11 +29,13 @@ def newton(
     start: Verdict,
     tolerance: float,
     careful: bool,
+    corrections: int,
 ) -> tuple[Complex, int]:
     """Improve `x` and `dual` in place from the verdict `start` to `tolerance`.
 
     Returns the residual that balances the dual, and the number of steps. `careful` steps cost
     several times more, and withstand the rounding errors that a very heavy TV term brings.
+    Up to so many further `corrections` lengthen a step, each for the price of a solve.
     """
     transfer, data, rows, ridge = system.problem[:4]
     n_rows = len(dual)
@@ -38,12 +43,10 @@ def newton(
     heads, tails = np.zeros((cones.N_HEADS, n_rows)), np.zeros((cones.N_TAILS, *dual.shape))
     force, stiffness, relief = vectors[cones.FORCE], heads[cones.STIFFNESS], tails[cones.RELIEF]
 
-    # Step back from the cones' surfaces, where a warm start would jam.
-    setback = 0.5 if careful else max(0.003, 0.3 * start.gap**1.5)
+    setback = 0.5 if careful else max(0.005, 0.3 * start.gap**1.5)
     vectors[cones.X] = x
-    apply_rows(rows, x, relief)
-    heads[cones.PRIMAL] = row_norms(relief) * (1 + setback) + 3 * setback * start.objective / n_rows
-    np.multiply(dual.T, (1 - setback) / np.maximum(row_norms(dual), 1), out=tails[cones.DUAL].T)
+    margin = 3 * setback * start.objective / n_rows
+    cones.enter(product_norms(rows, x), dual, setback, margin, heads, tails)
 
     def reach() -> float:
         if careful:
@@ -51,6 +54,10 @@ def newton(
         else:
             system.solve(force)
         return cones.direction(rows, vectors, heads, tails)
+
+    def corrected_length(goal: float) -> float:
+        cones.correct(rows, goal / n_rows, vectors, heads, tails)
+        return min(1.0, 0.98 * reach())
 
     imbalance, length, steps = (1e4 if careful else 5 * setback), 0.0, 0
     while True:
@@ -64,8 +71,15 @@ def newton(
             break
         # Going far below the tolerance would only stiffen the system.
         goal = max((1 - min(1.0, reach())) ** 3 * complementarity, 0.1 * allowed)
-        cones.correct(rows, goal / n_rows, vectors, heads, tails)
-        length = min(1.0, 0.98 * reach())
+        length = corrected_length(goal)
+        for _ in range(corrections):
+            if length > 0.97:
+                break
+            shorter = force.copy(), heads[cones.CHANGE].copy(), tails[cones.CHANGE].copy()
+            if (longer := corrected_length(goal)) <= length:
+                force[:], heads[cones.CHANGE], tails[cones.CHANGE] = shorter
+                break
+            length = longer
         if length < 1e-6:  # rounding has taken over
             break
         imbalance *= 1 - min(length, 0.999)
@@ -86,17 +100,25 @@ def _snap_to_zero(problem: Subproblem, x: Real, dual: Real, objective: float) ->
     As many become zero as can without passing `objective`, for which the gap is proven.
     """
     transfer, data, rows, ridge = problem[:4]
-    room = problem.diagonal * (1 - row_norms(dual[: len(x)]))
-    strength, product = row_norms(x), np.empty_like(dual)
-    for share in (100, 3, 0.1, 1e-3, 1e-5, 1e-7):
+    snapped = np.empty_like(x)
+    for share in (100.0, 3.0, 0.1, 1e-3, 1e-5, 1e-7):
         if share * ridge > 0.5:  # the ridge's pull is part of the load, which would pass 1
             continue
-        snapped = x * (strength >= share * room)[:, None]
-        apply_rows(rows, snapped, product)
-        misfit = energy(residual_of(transfer, data, snapped))
-        if misfit + row_norms(product).sum() + (ridge and ridge * energy(snapped)) <= objective:
+        _keep_cells(problem.diagonal, dual, share, x, snapped)
+        penalty = product_norms(rows, snapped).sum() + (ridge and ridge * energy(snapped))
+        if energy(residual_of(transfer, data, snapped)) + penalty <= objective:
             x[:] = snapped
             return
+
+
+@compiled
+def _keep_cells(diagonal: Real, dual: Real, share: float, x: Real, kept: Real) -> None:
+    """Copy those that are at least `share` of the room which their dual has left."""
+    for n in range(len(x)):
+        room = diagonal[n] * (1 - np.sqrt(row_dot(dual, dual, n)))
+        stays = np.sqrt(row_dot(x, x, n)) >= share * room
+        for c in range(x.shape[1]):
+            kept[n, c] = x[n, c] if stays else 0.0
 
 
 def _rebalance(system: SparseSystem | RowSystem, x: Real, dual: Real, residual: Complex) -> Complex:

@@ -17,6 +17,7 @@ from sparsebeam_cli.solvers.envelope import (
     forward_many,
 )
 from sparsebeam_cli.solvers.products import add_adjoint, add_transposed, apply_rows, residual_of
+from sparsebeam_cli.solvers.statement import identity
 from sparsebeam_cli.solvers.subproblem import Subproblem
 
 _SHIFT = 1e-9  # K has a null space in pure TV. The next step mends what this spoils.
@@ -38,13 +39,14 @@ class SparseSystem:
             columns = problem.transfer[column // rank].T[:, None]
             np.multiply(columns, _REAL_AND_IMAGINARY, out=response[:, column, :, column])
         self.response = response.view(float).reshape(n_cells * width, -1)
-        self.identity = np.eye(self.response.shape[1]).T
+        self.whitened = np.empty_like(self.response)
+        self.identity = identity(self.response.shape[1], float)
 
     def factorise(self, stiffness: Real, relief: Real) -> bool:
         """Returns whether rounding has left the system definite."""
         shift = 2 * self.problem.ridge + _SHIFT
         self.factor = factorise(self.problem.rows, stiffness, relief, shift, self.offsets)
-        self.whitened = self.response.copy()
+        self.whitened[:] = self.response
         forward_many(self.offsets, self.factor, self.whitened)
         coupling = blas.dsyrk(1.0, self.whitened.T, 1.0, self.identity, 0, 1)
         lower, failed = lapack.dpotrf(coupling, 1, 0, 1)

@@ -3,28 +3,37 @@
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Real
-from sparsebeam_cli.solvers.compiled import compiled
+from sparsebeam_cli.solvers.compiled import compiled, inner
 from sparsebeam_cli.solvers.statement import Rows
+
+
+@inner
+def times(matrices: Complex, blocks: Complex) -> Complex:
+    """(F, M, N) @ (F, N, R)."""
+    n_bins, _, rank = blocks.shape
+    product = np.empty((n_bins, matrices.shape[1], rank), np.complex128)
+    for f in range(n_bins):
+        if rank == 1:  # BLAS is several times faster when it is told that this is a vector
+            np.dot(matrices[f], blocks[f].ravel(), product[f].ravel())
+        else:
+            np.dot(matrices[f], blocks[f], product[f])
+    return product
 
 
 @compiled
 def residual_of(transfer: Complex, data: Complex, x: Real) -> Complex:
     """Y - A X, (F, M, R)."""
-    n_bins, n_mics, rank = data.shape
-    residual = np.empty((n_bins, n_mics, rank), np.complex128)
-    block = np.empty((len(x), rank), np.complex128)
+    n_bins, _, rank = data.shape
+    blocks = np.empty((n_bins, len(x), rank), np.complex128)
     for f in range(n_bins):
-        for n in range(len(x)):
-            for r in range(rank):
-                c = 2 * (f * rank + r)
-                block[n, r] = complex(x[n, c], x[n, c + 1])
-        if rank == 1:  # BLAS is several times faster when it is told that this is a vector
-            fitted = np.dot(transfer[f], block.ravel())
-        else:
-            fitted = np.dot(transfer[f], block).ravel()
-        for m in range(n_mics):
-            for r in range(rank):
-                residual[f, m, r] = data[f, m, r] - fitted[m * rank + r]
+        for r in range(rank):
+            c = np.uint64(2 * (f * rank + r))
+            for n in range(len(x)):
+                blocks[f, n, r] = complex(x[n, c], x[n, c + np.uint64(1)])
+    residual = times(transfer, blocks)
+    fitted, measured = residual.ravel(), data.ravel()
+    for i in range(len(fitted)):
+        fitted[i] = measured[i] - fitted[i]
     return residual
 
 
@@ -33,19 +42,20 @@ def add_adjoint(transfer: Complex, residual: Complex, scale: float, total: Real)
     """Add scale A^H residual to `total`, (N, C)."""
     n_bins, n_mics, rank = residual.shape
     block = np.empty((n_mics, rank), np.complex128)
+    conjugate = np.empty((len(total), rank), np.complex128)
     for f in range(n_bins):
         for m in range(n_mics):
             for r in range(rank):
                 block[m, r] = complex(residual[f, m, r].real, -residual[f, m, r].imag)
         if rank == 1:
-            conjugate = np.dot(block.ravel(), transfer[f])
+            np.dot(block.ravel(), transfer[f], conjugate.ravel())
         else:
-            conjugate = np.dot(transfer[f].T, block).ravel()
+            np.dot(transfer[f].T, block, conjugate)
         for n in range(len(total)):
             for r in range(rank):
                 c = 2 * (f * rank + r)
-                total[n, c] += scale * conjugate[n * rank + r].real
-                total[n, c + 1] -= scale * conjugate[n * rank + r].imag
+                total[n, c] += scale * conjugate[n, r].real
+                total[n, c + 1] -= scale * conjugate[n, r].imag
 
 
 @compiled
@@ -73,6 +83,22 @@ def add_transposed(rows: Rows, values: Real, total: Real) -> None:
 
 
 @compiled
+def product_norms(rows: Rows, x: Real) -> Real:
+    """The norm of each row of K x, (P,)."""
+    starts, cells, coefficients = rows
+    norms = np.zeros(len(starts) - 1, np.float64)
+    for p in range(len(norms)):
+        squared = 0.0
+        for c in range(x.shape[1]):
+            value = 0.0
+            for entry in range(starts[p], starts[p + 1]):
+                value += coefficients[entry] * x[cells[entry], c]
+            squared += value * value
+        norms[p] = np.sqrt(squared)
+    return norms
+
+
+@inner
 def row_dot(left: Real, right: Real, p: int) -> float:
     total = 0.0
     for c in range(left.shape[1]):

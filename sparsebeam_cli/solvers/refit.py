@@ -6,7 +6,7 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Index, Real
 from sparsebeam_cli.solvers.admm import quadratic_step
-from sparsebeam_cli.solvers.products import add_adjoint, apply_rows, residual_of, row_norms
+from sparsebeam_cli.solvers.products import add_adjoint, product_norms, residual_of, row_norms
 from sparsebeam_cli.solvers.statement import Statement, beam_power, energy
 from sparsebeam_cli.solvers.subproblem import restrict
 
@@ -29,17 +29,16 @@ def refit(statement: Statement, x: Real, noise_power: float) -> Refit:
         return Refit(x, energy(statement.data), 0.0)
     problem = restrict(statement._replace(weights=np.sign(statement.weights)), strength > 0)
     local = x[problem.cells]
-    split = np.empty((problem.n_rows, x.shape[1]))
-    apply_rows(problem.rows, local, split)
+    sizes = product_norms(problem.rows, local)
     # The cells of a wide source share one value, and so they share one prior.
     spread = max(1.0, np.linalg.norm(statement.data) / strength.max())
-    stiffness = 2 * noise_power / spread / (row_norms(split) + _FUSED * strength.max()) ** 2
-    gain = quadratic_step(problem, stiffness, 1e-6)[2]
-    add_adjoint(gain, residual_of(problem.transfer, problem.data, local), 1.0, local)
+    stiffness = 2 * noise_power / spread / (sizes + _FUSED * strength.max()) ** 2
+    columns, mixer = quadratic_step(problem, stiffness, 1e-6)[2:]
+    add_adjoint(columns, mixer @ residual_of(problem.transfer, problem.data, local), 1.0, local)
     residual = residual_of(problem.transfer, problem.data, local)
     x = np.zeros_like(x)
     x[problem.cells] = local
-    freedom = np.vdot(gain, problem.transfer).real / len(gain)
+    freedom = mixer.shape[1] - np.einsum("fmm->", mixer).real / (2 * len(mixer))
     return Refit(x, energy(residual), freedom)
 
 

@@ -6,6 +6,7 @@ X has a row for each of N cells, which holds that cell's R values in each of F b
 row is its 2-norm. Solvers hold X as real numbers, (N, C) with C = 2 F R.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,8 @@ import numpy as np
 from sparsebeam_cli.datatypes import Complex, Index, Real
 
 # A sparse real matrix K, (P, N), whose first N rows are diagonal: where each row starts, (P + 1,),
-# and the entries' cells and coefficients. A named tuple takes longer to pass into compiled code.
+# and the entries' cells and coefficients. A named tuple takes longer to pass into compiled code,
+# and the indices are uint32 so that it need not test them for being negative.
 Rows = tuple[Index, Index, Real]
 
 
@@ -47,6 +49,12 @@ def beam_power(transfer: Complex, data: Complex) -> Real:
 
 def energy(values: Real | Complex) -> float:
     return float(np.vdot(values, values).real)
+
+
+@lru_cache(maxsize=4)
+def identity(size: int, dtype: type) -> Real | Complex:
+    """In LAPACK's order. It is shared, so nothing may write to it."""
+    return np.eye(size, dtype=dtype, order="F")
 
 
 def regularised_inverse(eigenvalues: Real, ridge: float) -> Real:

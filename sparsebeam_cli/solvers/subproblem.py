@@ -42,8 +42,8 @@ def _restricted_rows(
     """A row that keeps only one of its cells is added to that cell's diagonal row."""
     starts, cells, coefficients = rows
     place = np.zeros(n_cells, np.int64)  # counted from 1
-    new_starts = np.zeros(len(starts), np.int64)
-    new_cells = np.zeros(len(cells), np.int64)
+    new_starts = np.zeros(len(starts), np.uint32)
+    new_cells = np.zeros(len(cells), np.uint32)
     new_coefficients = np.zeros(len(cells), np.float64)
     target = np.zeros(len(weights), np.int64)
     share = np.zeros(len(weights), np.float64)
@@ -52,7 +52,7 @@ def _restricted_rows(
         new_cells[i] = i
     n_rows = len(chosen)
     for p in range(len(weights)):
-        begin = end = new_starts[n_rows]
+        begin = end = np.int64(new_starts[n_rows])
         cell, coefficient = -1, 0.0
         for entry in range(starts[p], starts[p + 1]):
             if place[cells[entry]] and weights[p] > 0:
@@ -72,17 +72,26 @@ def _restricted_rows(
     for p in range(len(weights)):
         if 0 <= target[p] < len(chosen):
             share[p] /= new_coefficients[target[p]]
-    end = new_starts[n_rows]
+    end = np.int64(new_starts[n_rows])
     return (new_starts[: n_rows + 1], new_cells[:end], new_coefficients[:end]), target, share
 
 
 @compiled
-def gather_dual(target: Index, share: Real, dual: Real, local: Real) -> None:
-    """Add the statement's dual to the subproblem's, which starts at zero."""
+def gather_dual(target: Index, share: Real, dual: Real, n_rows: int) -> Real:
+    """The subproblem's dual, from the statement's."""
+    local = np.zeros((n_rows, dual.shape[1]), np.float64)
     for p in range(len(target)):
         if target[p] >= 0:
             for c in range(dual.shape[1]):
                 local[target[p], c] += share[p] * dual[p, c]
+    return local
+
+
+@compiled
+def scatter_cells(cells: Index, local: Real, x: Real) -> None:
+    for i in range(len(cells)):
+        for c in range(x.shape[1]):
+            x[cells[i], c] = local[i, c]
 
 
 @compiled

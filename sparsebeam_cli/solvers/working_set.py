@@ -17,7 +17,13 @@ from sparsebeam_cli.solvers.newton import newton
 from sparsebeam_cli.solvers.newton_systems import RowSystem, SparseSystem
 from sparsebeam_cli.solvers.products import residual_of
 from sparsebeam_cli.solvers.statement import Solution, Statement, energy, regularised_inverse
-from sparsebeam_cli.solvers.subproblem import Subproblem, gather_dual, restrict, scatter_dual
+from sparsebeam_cli.solvers.subproblem import (
+    Subproblem,
+    gather_dual,
+    restrict,
+    scatter_cells,
+    scatter_dual,
+)
 
 System = type[SparseSystem | RowSystem]
 
@@ -25,14 +31,16 @@ _MOST_ITERATIONS = 10_000
 _MOST_STALLS = 2
 _FIRST_CELLS = 200
 _FIRST_ITERATIONS = 12
+_SIDE_LOBE = 0.2  # of the highest load
 _NEAR_GAP = 0.1  # below this, the support is roughly known
 _NEGLIGIBLE_NS = 6e5  # a Newton step this cheap is no dearer than another round of ADMM
 _MOST_STEP_BYTES = 400e6
+_COSTLY = 2e5  # entries of A times those of Y
 
 
 def solve(statement: Statement, tolerance: float, start: Solution | None = None) -> Solution:
     """Minimise until the relative gap is at most `tolerance`, or stops falling."""
-    if not statement.weights.any():
+    if not np.count_nonzero(statement.weights):
         return _least_squares(statement)
     rounds = _Rounds(statement, start)
     spent_ns, stride = 0.0, float(_FIRST_ITERATIONS)
@@ -60,7 +68,9 @@ def _finish(rounds: "_Rounds", problem: Subproblem, system: System, tolerance: f
         careful = stalls > 0 or len(attempts) >= 3
         rounds.step(problem, system, 0.9 * tolerance / 3**stalls, careful)
         attempts.append(rounds.solution())
-        if rounds.verdict.gap <= tolerance or stalls == _MOST_STALLS:
+        if rounds.verdict.gap <= tolerance:
+            return attempts[-1]
+        if stalls == _MOST_STALLS:
             return min(attempts, key=lambda each: each.gap)._replace(iterations=rounds.iterations)
         rounds.x, rounds.dual = rounds.x.copy(), rounds.dual.copy()
         rounds.take_in(rounds.working, 0.8 ** len(attempts))
@@ -108,7 +118,10 @@ class _Rounds:
         shrinks = not self.narrowed and (near or (len(self.x) > _FIRST_CELLS and not contained))
         self.narrowed |= near
         kept = (self.unpenalised if shrinks else self.working) | (verdict.strength > 0)
-        self.take_in(kept, 0.98 if near else 0.8)
+        least_load = 0.98 if near else 0.8
+        if not self.iterations:  # side lobes, which the first round will explain
+            least_load = max(least_load, _SIDE_LOBE * np.maximum.reduce(verdict.load * ~kept))
+        self.take_in(kept, least_load)
         return contained
 
     def take_in(self, kept: Index, least_load: float) -> None:
@@ -123,26 +136,28 @@ class _Rounds:
 
     def iterate(self, problem: Subproblem, iterations: int) -> None:
         x, dual = self._part(problem)
-        size = self.verdict.strength.max() or 0.2 * energy(problem.data) ** 0.5
+        size = self.verdict.strength.max() or 0.15 * energy(problem.data) ** 0.5
         if self.narrowed and self.unpenalised.all():
             size /= next(self.firmness)
         self._accept(problem, x, dual, admm(problem, x, dual, size, iterations), iterations)
 
     def step(self, problem: Subproblem, system: System, tolerance: float, careful: bool) -> None:
         x, dual = self._part(problem)
-        balanced, steps = newton(system(problem), x, dual, self.verdict, tolerance, careful)
+        # Where the factors are most of a step's cost, it pays to get more out of each.
+        corrections = 3 * (problem.transfer.size * problem.data.size > _COSTLY and not careful)
+        balanced, steps = newton(
+            system(problem), x, dual, self.verdict, tolerance, careful, corrections
+        )
         self._accept(problem, x, dual, balanced, steps)
 
     def _part(self, problem: Subproblem) -> tuple[Real, Real]:
-        dual = np.zeros((problem.n_rows, self.x.shape[1]))
-        gather_dual(problem.target, problem.share, self.dual, dual)
-        self.gathered = dual.copy()
-        return self.x.take(problem.cells, axis=0), dual
+        self.gathered = gather_dual(problem.target, problem.share, self.dual, problem.n_rows)
+        return self.x.take(problem.cells, axis=0), self.gathered.copy()
 
     def _accept(
         self, problem: Subproblem, x: Real, dual: Real, balanced: Complex, iterations: int
     ) -> None:
-        self.x[problem.cells] = x
+        scatter_cells(problem.cells, x, self.x)
         scatter_dual(problem.target, problem.share, self.gathered, dual, self.dual)
         residual = residual_of(problem.transfer, problem.data, x)
         self.verdict = certify(self.statement, self.x, self.dual, residual, balanced)
