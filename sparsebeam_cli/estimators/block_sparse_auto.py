@@ -153,7 +153,7 @@ class _Search:
         x = last.refit.x
         if style.sharpens:
             x = sharpened(self.statement, x, self.pieces(x), noise**2)
-            last = last._replace(solution=last.solution._replace(x=x))
+            last = last._replace(solution=last.solution._replace(x=x, balanced=None))
         norms = self.norms(x)
         strongest = max(norms[: self.penalties.grid.size].max(), 1e-6 * self.peak)
         # A row's weight halves at three times the noise, on the scale of the strongest cell.

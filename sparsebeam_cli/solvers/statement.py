@@ -34,6 +34,7 @@ class Solution(NamedTuple):
     gap: float  # a proven bound on the objective's relative excess over its minimum
     iterations: int
     objective: float
+    balanced: Complex | None = None  # the residual that the dual was made for, if not that of x
 
     @property
     def values(self) -> Complex:

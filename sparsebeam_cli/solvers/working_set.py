@@ -97,15 +97,16 @@ class _Rounds:
         if start is None:
             width = 2 * n_bins * data.shape[2]
             self.x, self.dual = np.zeros((n_cells, width)), np.zeros((len(weights), width))
-            self.verdict = first_verdict(statement)
+            self.verdict, self.balanced = first_verdict(statement), data
         else:
             self.x, self.dual = start.x.copy(), start.dual.copy()
             residual = residual_of(transfer, data, self.x)
-            self.verdict = certify(statement, self.x, self.dual, residual, residual, thorough=False)
+            self.balanced = residual if start.balanced is None else start.balanced
+            self.verdict = certify(statement, self.x, self.dual, residual, self.balanced, False)
 
     def solution(self) -> Solution:
         gap, objective = self.verdict[:2]
-        return Solution(self.x, self.dual, gap, self.iterations, objective)
+        return Solution(self.x, self.dual, gap, self.iterations, objective, self.balanced)
 
     def choose_cells(self) -> bool:
         """Returns whether the last working set seems to have held the whole support."""
@@ -161,6 +162,7 @@ class _Rounds:
         scatter_dual(problem.target, problem.share, self.gathered, dual, self.dual)
         residual = residual_of(problem.transfer, problem.data, x)
         self.verdict = certify(self.statement, self.x, self.dual, residual, balanced)
+        self.balanced = balanced
         self.iterations += iterations
 
 
