@@ -113,13 +113,19 @@ def _recording(
 
 
 def _with_chunk_cache(dataset: h5py.Dataset, axis: int) -> h5py.Dataset:
-    """Reopened with room for the chunks that neighbouring reads share, to inflate each once."""
-    if not hdf5.filter_codes(dataset):
-        return dataset
-    n_chunks = 3 * -(-dataset.shape[axis] // dataset.chunks[axis])
-    size = n_chunks * math.prod(dataset.chunks) * dataset.dtype.itemsize
+    """Reopened with room for the chunks that neighbouring reads share, to inflate each once.
+
+    Plain chunks of whole rows are read fastest with no cache at all.
+    """
     access = h5py.h5p.create(h5py.h5p.DATASET_ACCESS)
-    access.set_chunk_cache(100_003, min(max(size, 2**23), _MOST_CACHE_BYTES), 0.0)
+    if hdf5.filter_codes(dataset):
+        n_chunks = 3 * -(-dataset.shape[axis] // dataset.chunks[axis])
+        size = n_chunks * math.prod(dataset.chunks) * dataset.dtype.itemsize
+        access.set_chunk_cache(100_003, min(max(size, 2**23), _MOST_CACHE_BYTES), 0.0)
+    elif axis == 1 and dataset.chunks and dataset.chunks[1] == dataset.shape[1]:
+        access.set_chunk_cache(0, 0, 0.0)
+    else:
+        return dataset
     file_id, path = dataset.file.id, dataset.name.encode()
     dataset.id.close()  # an open dataset keeps the cache that it has
     return h5py.Dataset(h5py.h5d.open(file_id, path, access))

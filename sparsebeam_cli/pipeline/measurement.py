@@ -70,6 +70,9 @@ class Measurement:
 
 @contextmanager
 def open_measurement(given: InputRef, config: Config) -> Iterator[Measurement]:
+    # Once glibc has freed a block this large it keeps smaller ones for reuse. Otherwise it returns
+    # each temporary array to the system, and fetching it again takes as long as an FFT.
+    np.empty(31 * 2**20, np.uint8)
     settings, positions = config.input, config.array.positions
     origin = read_origin(given.paths[0]) if len(given.paths) == 1 else None
     with open_input(

@@ -4,12 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
-from sparsebeam_cli.datatypes import Index, Real
+from sparsebeam_cli.datatypes import Real
 
-_MOST_DIRECT_BINS = 32  # for fewer, a matrix product beats the FFT
-_MOST_DIRECT_ENTRIES = 2**20
 _COSINE_TERMS = {
     "rectangular": (1.0,),
     "hann": (0.5, -0.5),
@@ -19,7 +16,7 @@ _COSINE_TERMS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Blocks:
     size: int
     hop: int
@@ -38,10 +35,13 @@ class Blocks:
     @cached_property
     def window(self) -> Real:
         """Periodic, and scaled so that |FFT|^2 is the one-sided power in a bin."""
-        turn = 2 * np.pi * np.arange(self.size) / self.size
-        terms = enumerate(_COSINE_TERMS[self.window_name])
-        window = np.sum([weight * np.cos(order * turn) for order, weight in terms], axis=0)
-        return np.asarray(window * np.sqrt(2 / (self.size * window @ window)))
+        return self._cosines * self._scale
+
+    @cached_property
+    def taps(self) -> Real:
+        """The weights with which the window mixes a bin and its neighbours on both sides."""
+        first, *others = _COSINE_TERMS[self.window_name]
+        return np.array([*others[::-1], 2 * first, *others]) * (self._scale / 2)
 
     @cached_property
     def snapshot_worth(self) -> float:
@@ -58,32 +58,12 @@ class Blocks:
         """The same for an average over many neighbouring bins, which the window correlates."""
         return float(np.sum(self.window**2) ** 2 / (self.size * np.sum(self.window**4)))
 
+    @cached_property
+    def _cosines(self) -> Real:
+        turn = 2 * np.pi * np.arange(self.size) / self.size
+        terms = enumerate(_COSINE_TERMS[self.window_name])
+        return np.sum([weight * np.cos(order * turn) for order, weight in terms], axis=0)
 
-class BlockTransform:
-    """The chosen bins of windowed blocks."""
-
-    def __init__(self, blocks: Blocks, bins: Index) -> None:
-        self.blocks, self.bins = blocks, bins
-        is_range = bins[-1] - bins[0] + 1 == len(bins)
-        self._chosen = slice(bins[0], bins[-1] + 1) if is_range else bins
-        self._direct = len(bins) <= min(_MOST_DIRECT_BINS, _MOST_DIRECT_ENTRIES / blocks.size)
-        if self._direct:
-            turn = np.outer(bins, np.arange(blocks.size)) % blocks.size * (2 * np.pi / blocks.size)
-            kernel = np.stack([np.cos(turn), -np.sin(turn)], axis=1) * blocks.window
-            factors = kernel.reshape(-1, blocks.size)
-        else:
-            factors = blocks.window[:, None] * blocks.size
-        self._factors = {np.dtype(kind): factors.astype(kind) for kind in (np.float32, np.float64)}
-
-    def __call__(self, samples: Real, parts: Real) -> None:
-        """Fill `parts`, (F, real and imaginary, L, M), from (samples, M) of the same precision."""
-        count, n_channels = parts.shape[2:]
-        strides = (self.blocks.hop * samples.strides[0], *samples.strides)
-        cut = as_strided(samples, (count, self.blocks.size, n_channels), strides, writeable=False)
-        factors = self._factors[samples.dtype]
-        if self._direct:
-            parts[:] = (factors @ cut).reshape(count, -1, 2, n_channels).transpose(1, 2, 0, 3)
-            return
-        # Only with a scale factor does NumPy keep to single precision, which is 3 times faster.
-        spectra = np.fft.rfft(cut * factors, axis=1, norm="forward").swapaxes(0, 1)[self._chosen]
-        parts[:, 0], parts[:, 1] = spectra.real, spectra.imag
+    @property
+    def _scale(self) -> float:
+        return float(np.sqrt(2 / (self.size * self._cosines @ self._cosines)))

@@ -16,8 +16,9 @@ import numpy as np
 from sparsebeam_cli.datatypes import Complex, Index, Real, Spectra
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.sources import Input, Precision, Recording
-from sparsebeam_cli.spectra.blocks import Blocks, BlockTransform
+from sparsebeam_cli.spectra.blocks import Blocks
 from sparsebeam_cli.spectra.plan import SpectrumPlan
+from sparsebeam_cli.spectra.transforms import block_transform
 
 Watch = Callable[[Real], None]
 _ForEach = Callable[[Callable[[int], Any], range], Iterable[Any]]
@@ -85,10 +86,6 @@ def _frames(
 ) -> Iterator[Spectra]:
     blocks = plan.blocks
     assert blocks is not None
-    transform = BlockTransform(blocks, plan.bins)
-    # Once glibc has freed a block this large it keeps smaller ones for reuse. Otherwise it returns
-    # each piece's arrays to the system, and fetching them again takes as long as the FFT.
-    np.empty(31 * 2**20, np.uint8)
     blank = Spectra(
         plan.frequency_hz,
         plan.n_snapshots,
@@ -97,7 +94,8 @@ def _frames(
         bin_worth=blocks.bin_worth,
     )
     for index, time_s in enumerate(plan.time_s.tolist()):
-        frame = _Frame(source, transform, channels, index * blocks.frame_samples, phases, watch)
+        start = index * blocks.frame_samples
+        frame = _Frame(source, blocks, plan.bins, channels, start, phases, watch)
         report = partial(_report, progress, index, len(plan.time_s))
         yield frame.spectra(replace(blank, time_s=time_s), workers, report)
 
@@ -135,15 +133,12 @@ def _threads(count: int) -> Iterator[_ForEach]:
 @dataclass(frozen=True, eq=False)
 class _Frame:
     source: Recording
-    transform: BlockTransform
+    blocks: Blocks
+    bins: Index
     channels: Index
     start: int
     phases: bool
     watch: Watch
-
-    @property
-    def blocks(self) -> Blocks:
-        return self.transform.blocks
 
     def spectra(self, blank: Spectra, workers: int, progress: Callable[[float], None]) -> Spectra:
         """`blank` with the snapshots, while they are the smaller, or else with the CSMs."""
@@ -151,7 +146,7 @@ class _Frame:
         is_long = n_blocks * self.blocks.size * n_channels >= _LONG_FRAME_VALUES
         with _threads(workers if is_long else 1) as for_each:
             if n_blocks <= n_channels:
-                parts = np.empty((len(self.transform.bins), 2, n_blocks, n_channels))
+                parts = np.empty((len(self.bins), 2, n_blocks, n_channels))
                 self._fill(parts, 0, for_each)
                 progress(1.0)
                 return replace(blank, snapshots=_complex(parts[:, 0].mT, parts[:, 1].mT))
@@ -172,11 +167,7 @@ class _Frame:
 
         (1, F, M, M), or (2, F, M, M) with the same for X / |X|.
         """
-        n_bins, n_channels, n_blocks = (
-            len(self.transform.bins),
-            len(self.channels),
-            self.blocks.count,
-        )
+        n_bins, n_channels, n_blocks = len(self.bins), len(self.channels), self.blocks.count
         most = _SEGMENT_VALUES * 4 // precision().itemsize // (2 * n_bins * n_channels)
         most = min(max(most, n_channels // 4, 1), max(_SEGMENT_BLOCKS, 4 * self._piece_blocks))
         length = -(-n_blocks // -(-n_blocks // most))
@@ -227,7 +218,7 @@ class _Frame:
         energy = np.einsum("sm,sm->m", samples, samples)
         if precision is np.float64 and not np.isfinite(energy).all():
             refuse_unless_finite(samples, self.source, start, self.channels)
-        self.transform(samples, parts)
+        block_transform(blocks, self.bins, precision)(samples, parts)
         return np.asarray(energy * (count / len(samples)))
 
 

@@ -53,6 +53,21 @@ def test_csm_is_welchs_for_any_block_window_and_overlap(seed):
     assert (spectra.snapshots is not None) == (spectra.n_snapshots <= 3)
 
 
+@pytest.mark.parametrize("window", ["hann", "rectangular", "blackman", "flattop"])
+@pytest.mark.parametrize("size", [4, 8, 30, 64, 256])
+@pytest.mark.parametrize("overlap", [0, 0.3, 0.5, 0.75])
+def test_a_few_bins_are_those_of_the_whole_spectrum(window, size, overlap):
+    rng = np.random.default_rng(size)
+    samples = rng.standard_normal((3 * size, 12))
+    bins = np.unique([1, rng.integers(1, size // 2), size // 2 - 1])
+    settings = {"block_size": size, "overlap": overlap, "window": window}
+    (spectra,) = spectra_of(samples, frequencies_hz=list(bins * RATE_HZ / size), **settings)
+    weights = scipy.signal.get_window(window.replace("rectangular", "boxcar"), size)
+    blocks = np.lib.stride_tricks.sliding_window_view(samples, size, axis=0)
+    truth = np.fft.rfft(blocks[:: round(size * (1 - overlap))] * weights).T[bins]
+    assert_allclose(spectra.snapshots, truth * np.sqrt(2 / (size * weights @ weights)), atol=1e-13)
+
+
 def test_a_snapshot_is_rms_and_keeps_its_phase():
     turn = 2 * np.pi * 1000 * np.arange(256)[:, None] / RATE_HZ
     samples = 3 * np.cos(turn + np.array([0.4, -1.0]))
