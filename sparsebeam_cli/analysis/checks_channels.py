@@ -199,7 +199,7 @@ def _excerpts(source: Recording, channels: Index) -> Real:
 
 
 def _read(source: Recording, start: int, stop: int, channels: Index) -> Real:
-    samples = source.read(start, stop)[:, channels]
+    samples = source.read(start, stop).take(channels, axis=1)
     refuse_unless_finite(samples, source, start, channels)
     return samples
 
@@ -234,13 +234,13 @@ def _some_bins(source: StoredSpectra, plan: SpectrumPlan, channels: Index) -> Sp
 def _flat_topped(samples: Real) -> np.ndarray:
     """Clipped at any level: the extreme value recurs in runs, far more than the one next to it."""
     found = np.zeros(samples.shape[1], bool)
-    for signed in (samples, -samples):
-        at_top = signed == signed.max(axis=0)
-        in_runs = (at_top[1:] & at_top[:-1]).sum(axis=0)
-        count = at_top.sum(axis=0)
-        for channel in np.flatnonzero((in_runs > 0) & (count > _FLAT_TOP_SHARE * len(samples))):
-            values, counts = np.unique(signed[:, channel], return_counts=True)
-            found[channel] |= len(values) > 64 and counts[-1] > 4 * counts[-9:-1].max() + 4
+    for sign, extreme in ((1, samples.max(axis=0)), (-1, samples.min(axis=0))):
+        at_top = samples == extreme
+        count = np.bincount(np.flatnonzero(at_top) % len(found), minlength=len(found))
+        for channel in np.flatnonzero(count > _FLAT_TOP_SHARE * len(samples)):
+            if (at_top[1:, channel] & at_top[:-1, channel]).any():
+                values, counts = np.unique(sign * samples[:, channel], return_counts=True)
+                found[channel] |= len(values) > 64 and counts[-1] > 4 * counts[-9:-1].max() + 4
     return found
 
 

@@ -21,6 +21,7 @@ _SAMPLED_ENTRIES = 120_000  # microphones x grid points
 _SHUFFLES = 3
 _MOST_POINTS = 8
 _LEAST_TELLING_MISFIT = 0.2
+_WELL_EXPLAINED = 0.1
 _FEWEST_MICS = 8
 # Of the misfit of shuffled channels. The second is for a small array, or for a few snapshots, in
 # which all sources add up to one field that a few points cannot fit.
@@ -117,7 +118,10 @@ def _misfits(model: Propagation, fields: dict[float, Complex]) -> _Misfits:
 def _left_by_greedy_fit(
     model: Propagation, frequency_hz: float, fields: Complex, n_points: int
 ) -> Real:
-    """(n_points, fields): the share of each field that orthogonal matching pursuit leaves."""
+    """(points, fields): the share of each field that orthogonal matching pursuit leaves.
+
+    It ends before `n_points` once the first field is well explained.
+    """
     transfer = model.transfer(frequency_hz, single=True)
     residual = fields / np.linalg.norm(fields, axis=1, keepdims=True)
     bases: list[Complex] = []
@@ -131,4 +135,6 @@ def _left_by_greedy_fit(
         bases.append(column)
         residual = residual - column * np.vecdot(column, residual)[:, None]
         left.append(np.vecdot(residual, residual).real)
+        if left[-1][0] < _WELL_EXPLAINED:
+            break
     return np.array(left)

@@ -50,37 +50,39 @@ def localize(
     INPUT is an audio or HDF5 file, a folder of them, or - for a WAV stream on standard input.
     Mono files that are given together are the channels of one recording.
     """
-    from sparsebeam_cli.io.digests import start_hashing
-
-    # A long recording takes about as long to hash as the imports below take to load.
-    is_one_file = len(inputs) == 1 and not files_from and inputs[0].is_file() and jobs != 1
-    early_sha256 = start_hashing(inputs[0]) if is_one_file else None
-
-    from dataclasses import replace
-
-    from sparsebeam_cli.cli.batch import run_batch
-    from sparsebeam_cli.config.loading import load_config
-    from sparsebeam_cli.pipeline.batch import result_paths
-    from sparsebeam_cli.pipeline.gathering import gather, spooled
-    from sparsebeam_cli.pipeline.localize import localize_to_file
-    from sparsebeam_cli.pipeline.workers import Workers
+    from sparsebeam_cli.io.digests import HashingAhead
+    from sparsebeam_cli.io.files import inputs_by_name
 
     if files_from:
         lines = files_from.read().removeprefix(b"\xef\xbb\xbf").splitlines()
         inputs += tuple(Path(os.fsdecode(line)) for line in lines if line.strip())
     if not inputs:
         raise InputError("No INPUT is given; name a recording, or see sparsebeam localize --help.")
+    # A gigabyte takes about as long to hash as the imports below take to load.
+    files = (f for path in inputs for f in (inputs_by_name(path) if path.is_dir() else [path]))
+    hashing = HashingAhead(files if jobs != 1 else ())
+
+    from dataclasses import replace
+
+    from sparsebeam_cli.cli.batch import run_batch
+    from sparsebeam_cli.config.loading import load_config
+    from sparsebeam_cli.pipeline.batch import result_paths
+    from sparsebeam_cli.pipeline.gathering import gather, spooled, with_digests
+    from sparsebeam_cli.pipeline.localize import localize_to_file
+    from sparsebeam_cli.pipeline.workers import Workers
+
     loaded = load_config(config, overrides)
     found = gather(inputs)
     one_recording = len(found) == 1 and len(found[0].paths) >= len(inputs)
     from_folder = inputs[0].is_dir() and len(found[0].paths) == 1
     with Workers(jobs, scheduler) as workers:
         if files_from or from_folder or not one_recording:
+            found = with_digests(found, hashing.stop())
             run_batch(found, loaded, Path(output or "results"), workers, force, as_json)
             return
         try:
             with (
-                spooled(replace(found[0], early_sha256=early_sha256)) as given,
+                spooled(replace(found[0], sha256_of=hashing.sha256)) as given,
                 progress_bars() as progress,
             ):
                 path = Path(output or ".")

@@ -90,9 +90,11 @@ def run() -> None:
     """The entry point: all that changes the process as a whole stands here."""
     # Before NumPy loads. The cores are used across frequencies and files instead.
     os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"  # or it reads every installed package's records
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) != signal.SIG_IGN:  # as in a shell's background job
             signal.signal(number, _stop)
+    sys.setswitchinterval(3e-4)  # or the thread that hashes would mostly wait for the imports
     # Imports allocate many lasting objects, which the collector would scan again and again.
     gc.set_threshold(100_000)
     try:

@@ -65,5 +65,5 @@ def mvdr(problem: Problem, options: Mvdr) -> list[Estimate]:
 
 def _delay_and_sum(problem: Problem, diagonal_removed: bool = False) -> FilterField:
     """Regions are integrated on the true-level beamformer, whose point spread is known."""
-    gains = problem.model.column_norms**-2
+    gains = 1 / problem.model.column_norms**2
     return FilterField(gains, blurs=True, diagonal_removed=diagonal_removed)

@@ -11,7 +11,7 @@ from sparsebeam_cli.problem import Problem
 # Sarradj's formulations III, IV, I and II.
 Steering = Literal["true-level", "true-location", "classic", "inverse"]
 
-_BLOCK = 32_000  # entries worked on at once, so that they stay in the cache
+_BLOCK = 120_000  # entries worked on at once, so that they stay in the cache
 TINY = 1e-300  # stands in for the zero of a silent bin in a division
 
 
@@ -21,7 +21,7 @@ def steer(problem: Problem, steering: Steering) -> tuple[Complex, Real]:
     transfer = model.transfer(problem.spectra.frequency_hz, single=True)
     n_mics = transfer.shape[1]
     if steering == "true-level":
-        return transfer, model.column_norms**-2
+        return transfer, 1 / model.column_norms**2
     if steering == "true-location":
         return transfer, 1 / (np.sqrt(n_mics) * model.column_norms)
     if not model.plane_waves:
@@ -95,4 +95,4 @@ def direct_estimates(
 def _column_products(left: Complex, right: Complex) -> Real:
     """Re(left^H right), column by column."""
     parts = np.einsum("fmn,fmn->fn", left.view(np.float32), right.view(np.float32))
-    return np.add(parts[:, ::2], parts[:, 1::2], dtype=float)
+    return (parts[:, ::2] + parts[:, 1::2]).astype(float)

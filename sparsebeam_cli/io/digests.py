@@ -2,34 +2,53 @@
 
 import hashlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-_BLOCK_BYTES = 2**22  # large, since the thread waits for the interpreter after each block
+_BLOCK_BYTES = 2**22  # large, since a thread waits for the interpreter after each block
 
 
 def file_sha256(path: Path) -> str:
-    digest, block = hashlib.sha256(), memoryview(bytearray(_BLOCK_BYTES))
+    digest = _sha256_unless(path, given_up=lambda: False)
+    assert digest is not None
+    return digest
+
+
+class HashingAhead:
+    """Hashes files in their order on another core, while this one loads the program."""
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self._digests: dict[Path, str] = {}
+        self._stopped = False
+        self._thread = threading.Thread(target=self._work, args=(paths,), daemon=True)
+        self._thread.start()
+
+    def stop(self) -> dict[Path, str]:
+        """The digests so far, by absolute path."""
+        self._stopped = True
+        self._thread.join()
+        return self._digests
+
+    def sha256(self, path: Path) -> str:
+        """Waits for all the files."""
+        self._thread.join()
+        return self._digests.get(path) or file_sha256(path)
+
+    def _work(self, paths: Iterable[Path]) -> None:
+        with suppress(OSError):  # whoever opens a file as a recording reports that
+            for path in filter(Path.is_file, paths):  # a pipe can be read only once
+                if (digest := _sha256_unless(path, lambda: self._stopped)) is None:
+                    return
+                self._digests[path.absolute()] = digest
+
+
+def _sha256_unless(path: Path, given_up: Callable[[], bool]) -> str | None:
     with path.open("rb", buffering=0) as file:
+        digest = hashlib.sha256()
+        block = memoryview(bytearray(min(_BLOCK_BYTES, path.stat().st_size + 1)))
         while size := file.readinto(block):
+            if given_up():
+                return None
             digest.update(block[:size])
     return digest.hexdigest()
-
-
-def start_hashing(path: Path) -> Callable[[], str]:
-    """Hash on another core, and return a function that waits for the digest."""
-    digests = []
-
-    def work() -> None:
-        with suppress(OSError):  # whoever opens the file as a recording reports that
-            digests.append(file_sha256(path))
-
-    thread = threading.Thread(target=work, daemon=True)
-    thread.start()
-
-    def wait() -> str:
-        thread.join()
-        return digests[0] if digests else file_sha256(path)
-
-    return wait

@@ -1,5 +1,6 @@
-"""Opening a user's file, with a sentence for each way in which that fails."""
+"""Finding and opening a user's files, with a sentence for each way in which that fails."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedReader
@@ -7,6 +8,28 @@ from pathlib import Path
 
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.limits import MAX_TABLE_BYTES, refuse_above
+
+# What counts as an input in a folder; compare in lower case.
+INPUT_SUFFIXES = frozenset(
+    {".wav", ".wave", ".bwf", ".rf64", ".w64", ".flac", ".aif", ".aiff", ".caf", ".au", ".ogg"}
+    | {".h5", ".hdf5", ".hdf", ".mat"}
+)
+
+
+def inputs_by_name(folder: Path) -> list[Path]:
+    """The files in a folder whose names are those of inputs, in natural order."""
+    return [
+        path
+        for path in sorted(folder.iterdir(), key=natural_order)
+        if path.suffix.lower() in INPUT_SUFFIXES
+        and not path.name.startswith(".")
+        and path.is_file()
+    ]
+
+
+def natural_order(path: Path) -> list[str | int]:
+    parts = re.split(r"([0-9]+)", path.stem.lower())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 @contextmanager

@@ -23,19 +23,12 @@ from sparsebeam_cli.io.spectra_file import amplitude_unit, read_spectra
 from sparsebeam_cli.limits import MAX_CHANNELS, refuse_above
 
 __all__ = [
-    "INPUT_SUFFIXES",
     "InputMetadata",
     "Recording",
     "StoredSpectra",
     "is_mono_audio",
     "open_input",
 ]
-
-# What counts as an input in a folder; compare in lower case.
-INPUT_SUFFIXES = frozenset(
-    {".wav", ".wave", ".bwf", ".rf64", ".w64", ".flac", ".aif", ".aiff", ".caf", ".au", ".ogg"}
-    | {".h5", ".hdf5", ".hdf", ".mat"}
-)
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from sparsebeam_cli.datatypes import Dataset, Real
 from sparsebeam_cli.errors import InputError
+from sparsebeam_cli.io.datasets import read_rows
 
 FORMAT_VERSION = 1
 
@@ -158,7 +159,7 @@ def region_datasets(file: h5py.File) -> dict[str, h5py.Dataset]:
 
 def read_sources(file: h5py.File, rows: slice = slice(None)) -> SourceTable:
     group = file["sources"]
-    columns = {name: group[name][rows] for name in group.attrs["columns"].split()}
+    columns = {name: read_rows(group, name, rows) for name in group.attrs["columns"].split()}
     table = np.empty(len(columns["power"]), [(name, each.dtype) for name, each in columns.items()])
     for name, values in columns.items():
         table[name] = values
@@ -173,18 +174,22 @@ def source_pages(file: h5py.File, rows_per_page: int = 4096) -> Iterator[SourceT
 
 def read_provenance(file: h5py.File) -> Provenance:
     group = file["provenance"]
-
-    def texts(name: str) -> list[str]:
-        return list(group[name].asstr(errors="surrogateescape")[()])
-
     return Provenance(
         config=json.loads(group["config"][()]),
-        input_paths=texts("input_path"),
-        input_sha256=texts("input_sha256"),
+        input_paths=_texts(group["input_path"]),
+        input_sha256=_texts(group["input_sha256"]),
         background_sha256=group["background_sha256"].asstr()[()],
         versions=json.loads(group["versions"][()]),
         channels=group["channel"][()],
         positions_m=group["positions_m"][()],
         calibration=group["calibration"][()],
-        warnings=texts("warnings"),
+        warnings=read_warnings(file),
     )
+
+
+def read_warnings(file: h5py.File) -> list[str]:
+    return _texts(file["provenance/warnings"])
+
+
+def _texts(dataset: h5py.Dataset) -> list[str]:
+    return list(dataset.asstr(errors="surrogateescape")[()])

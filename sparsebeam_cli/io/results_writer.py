@@ -7,48 +7,29 @@ from typing import Any
 
 import h5py
 import numpy as np
-from numpy.typing import ArrayLike
 
 from sparsebeam_cli.datatypes import Dataset, Grid
+from sparsebeam_cli.io.datasets import (
+    add_axis,
+    add_dataset,
+    add_text,
+    create,
+    describe,
+    units_in,
+    write_block,
+)
 from sparsebeam_cli.io.results import FORMAT_VERSION, LevelScale, Provenance
 
 _ROWS_PER_WRITE = 4096
-_UNITS_BY_SUFFIX = {"m": "m", "deg": "degree", "s": "s", "hz": "Hz", "db": "dB"}
-
-
-def units_in(name: str) -> str:
-    """Names carry their units: x_m, azimuth_deg."""
-    return _UNITS_BY_SUFFIX.get(name.rpartition("_")[2], "1")
-
-
-def add_dataset(
-    file: h5py.File, path: str, values: ArrayLike, units: str, dims: Sequence[str] = ()
-) -> h5py.Dataset:
-    """A dataset along the axes at the paths `dims`; text is stored as UTF-8."""
-    dtype = h5py.string_dtype() if np.asarray(values).dtype.kind in "OSU" else None
-    return _describe(file.create_dataset(path, data=values, dtype=dtype), units, dims)
-
-
-def add_axis(file: h5py.File, path: str, values: ArrayLike, units: str | None = None) -> None:
-    """A dimension scale, which xarray shows as a named coordinate."""
-    name = path.rpartition("/")[2]
-    add_dataset(file, path, values, units or units_in(name)).make_scale(name)
 
 
 def add_grid(file: h5py.File, grid: Grid) -> None:
-    file.attrs["grid_kind"] = grid.kind
+    add_text(file.id, "grid_kind", grid.kind)
     for name, values in grid.axes.items():
         add_axis(file, name, values)
     if grid.kind == "points":
         for name, values in grid.coordinates.items():
             add_dataset(file, name, values, "m", ["point"])
-
-
-def _describe(dataset: h5py.Dataset, units: str, dims: Sequence[str]) -> h5py.Dataset:
-    dataset.attrs["units"] = units
-    for position, path in enumerate(dims):
-        h5py.h5ds.attach_scale(dataset.id, h5py.h5d.open(dataset.id, f"/{path}".encode()), position)
-    return dataset
 
 
 def add_provenance(file: h5py.File, provenance: Provenance) -> None:
@@ -78,18 +59,19 @@ class ResultWriter:
         self._file = file
         self._scale = scale
         self._shape = (len(file["time_s"]), len(file["frequency_hz"]))
-        self._maps: dict[str, h5py.Dataset] = {}
+        self._maps: dict[str, h5py.h5d.DatasetID] = {}
         self._columns = source_columns
         self._rows: list[Mapping[str, float]] = []
-        self._table: dict[str, h5py.Dataset] = {}
+        self._table: dict[str, h5py.h5d.DatasetID] = {}
+        self._n_written = 0
 
     def write_maps(self, frames: slice, bands: slice, maps: Mapping[str, Dataset]) -> None:
         """Each of `maps` is (frames, bands, ...), by its path in the file."""
         for path, piece in maps.items():
             if path not in self._maps:
                 self._maps[path] = self._create_map(path, piece)
-            stored = self._maps[path]
-            stored[frames, bands] = piece.values.astype(stored.dtype, copy=False)
+            values = piece.values.view(np.int8) if piece.values.dtype == bool else piece.values
+            write_block(self._maps[path], (frames.start or 0, bands.start or 0), values)
 
     def write_sources(self, rows: Sequence[Mapping[str, float]]) -> None:
         self._rows.extend(rows)
@@ -99,43 +81,44 @@ class ResultWriter:
     def finish(self, method: str, provenance: Provenance) -> None:
         self._flush_sources()
         self._file["sources"].attrs["columns"] = " ".join(self._columns)
-        add_axis(self._file, "sources/row", np.arange(len(self._table["power"])))
+        add_axis(self._file, "sources/row", np.arange(self._n_written))
         units = {"power": self._scale.power_units, "level_db": self._scale.label}
         for name, column in self._table.items():
-            _describe(column, units.get(name, units_in(name)), ["sources/row"])
-        self._maps["power"].attrs["reference_power"] = self._scale.reference_power
-        self._maps["power"].attrs["level_units"] = self._scale.label
+            describe(column, units.get(name, units_in(name)), ["sources/row"])
+        self._file["power"].attrs["reference_power"] = self._scale.reference_power
+        add_text(self._maps["power"], "level_units", self._scale.label)
         add_provenance(self._file, provenance)
         # Last, so that a file that was cut off is never taken for a result.
         self._file.attrs.update(method=method, kind="result", format_version=FORMAT_VERSION)
 
-    def _create_map(self, path: str, piece: Dataset) -> h5py.Dataset:
+    def _create_map(self, path: str, piece: Dataset) -> h5py.h5d.DatasetID:
         group, _, name = path.partition("/")
         is_flag = piece.values.dtype == bool
         # A region's name may hold a slash, and HDF5 names cannot.
         escaped = re.sub("%(?=2[5F])", "%25", name).replace("/", "%2F")
-        stored = self._file.create_dataset(
+        stored = create(
+            self._file,
             f"{group}/{escaped}" if name else path,
             self._shape + piece.values.shape[2:],
-            np.int8 if is_flag else piece.values.dtype,
+            np.dtype(np.int8) if is_flag else piece.values.dtype,
         )
         if is_flag:
-            stored.attrs["dtype"] = "bool"  # the form of a flag that both of xarray's engines read
+            add_text(stored, "dtype", "bool")  # the form that both of xarray's engines read
         if group == "regions":
-            stored.attrs["long_name"] = name
+            add_text(stored, "long_name", name)
         axes = [f"{group}/{dim}" if name else dim for dim in piece.dims]
-        return _describe(stored, piece.units, ["time_s", "frequency_hz", *axes])
+        describe(stored, piece.units, ["time_s", "frequency_hz", *axes])
+        return stored
 
     def _flush_sources(self) -> None:
+        shape = (self._n_written + len(self._rows),)
         for name in self._columns:
             dtype = np.int64 if name == "id" else np.float64
             values = np.array([row.get(name, np.nan) for row in self._rows], dtype)
             if name in self._table:
-                column = self._table[name]
-                column.resize(len(column) + len(values), axis=0)
-                column[len(column) - len(values) :] = values
+                self._table[name].set_extent(shape)
             else:
-                self._table[name] = self._file.create_dataset(
-                    f"sources/{name}", data=values, maxshape=(None,), chunks=(256,)
-                )
+                self._table[name] = create(self._file, f"sources/{name}", shape, values.dtype, True)
+            write_block(self._table[name], (self._n_written,), values)
+        self._n_written += len(self._rows)
         self._rows.clear()

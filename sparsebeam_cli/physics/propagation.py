@@ -12,7 +12,7 @@ from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.physics import flow
 from sparsebeam_cli.physics.medium import Medium, ShearLayer
 
-_CACHE_BYTES = 32 * 2**20
+_CACHE_BYTES = 48 * 2**20
 _BLOCK = 16_000  # entries worked on at once, so that temporaries stay in the cache
 _RUN = 12
 _CIRCLE = np.exp(2j * np.pi * np.arange(2048) / 2048)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+import h5py
 import numpy as np
 
 from sparsebeam_cli.config.loading import LoadedConfig
@@ -18,6 +19,7 @@ from sparsebeam_cli.io.results import (
     open_result,
     read_provenance,
     read_scale,
+    read_warnings,
     source_pages,
 )
 from sparsebeam_cli.pipeline.gathering import STANDARD_INPUT, InputRef, spooled
@@ -105,11 +107,12 @@ def _fulfil(order: _Order) -> Outcome:
         check_result_replaceable(path, order.given.paths + order.loaded.files, order.force)
         with spooled(order.given) as given, open_job(given, order.loaded.config) as job:
             earlier = None if order.force else _provenance_of(path)
-            current = earlier and _same_run(earlier, job.provenance(job.measurement.config, []))
-            if not current:
-                with replacing_hdf5(path) as file:
-                    write_result(file, job, Workers(jobs=1))
-        return Outcome(name, order.output, "skipped" if current else "done", None, *_digest(path))
+            if earlier and _same_run(earlier, job.provenance(job.measurement.config, [])):
+                with open_result(path) as file:
+                    return Outcome(name, order.output, "skipped", None, *_digest(file))
+            with replacing_hdf5(path) as file:
+                write_result(file, job, Workers(jobs=1))
+                return Outcome(name, order.output, "done", None, *_digest(file))
     except SparsebeamError as error:
         return Outcome(name, order.output, "failed", str(error))
     except Exception as error:  # even a fault of ours must not cost the rest of the batch
@@ -136,14 +139,13 @@ def _same_run(one: Provenance, other: Provenance) -> bool:
     )
 
 
-def _digest(path: Path) -> tuple[list[str], dict[str, Any]]:
-    with open_result(path) as file:
-        summary: dict[str, Any] = {"sources": len(file["sources/power"])}
-        tops = [page[page["power"].argmax()] for page in source_pages(file) if len(page)]
-        if tops:
-            strongest = tops[np.argmax([row["power"] for row in tops])]
-            names = strongest.dtype.names
-            shown = names[len(file["time_s"]) == 1 : names.index("level_db") + 1]
-            summary |= {name: float(strongest[name]) for name in shown if name != "power"}
-            summary["level_units"] = read_scale(file).label
-        return read_provenance(file).warnings, summary
+def _digest(file: h5py.File) -> tuple[list[str], dict[str, Any]]:
+    summary: dict[str, Any] = {"sources": len(file["sources/power"])}
+    tops = [page[page["power"].argmax()] for page in source_pages(file) if len(page)]
+    if tops:
+        strongest = tops[np.argmax([row["power"] for row in tops])]
+        names = strongest.dtype.names
+        shown = names[len(file["time_s"]) == 1 : names.index("level_db") + 1]
+        summary |= {name: float(strongest[name]) for name in shown if name != "power"}
+        summary["level_units"] = read_scale(file).label
+    return read_warnings(file), summary

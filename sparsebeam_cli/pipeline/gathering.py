@@ -1,7 +1,6 @@
 """From the INPUT arguments to recordings: files, folders, mono files and pipes."""
 
 import hashlib
-import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +14,8 @@ import numpy as np
 from sparsebeam_cli.errors import InputError, SparsebeamError
 from sparsebeam_cli.io.atomic import scratch_file
 from sparsebeam_cli.io.digests import file_sha256
-from sparsebeam_cli.io.inputs import INPUT_SUFFIXES, is_mono_audio
+from sparsebeam_cli.io.files import inputs_by_name, natural_order
+from sparsebeam_cli.io.inputs import is_mono_audio
 from sparsebeam_cli.io.results import file_kind
 
 STANDARD_INPUT = Path("-")
@@ -29,7 +29,7 @@ class InputRef:
     paths: tuple[Path, ...] = ()  # absolute; one for each channel if there are several
     samples: np.ndarray | None = None
     piped: bool = False  # `paths` is a temporary copy
-    early_sha256: Callable[[], str] | None = None  # of a single file, if hashing is under way
+    sha256_of: Callable[[Path], str] = file_sha256  # replaced where hashing has begun early
 
     @property
     def stem(self) -> str:
@@ -47,7 +47,17 @@ class InputRef:
     def sha256(self) -> list[str]:
         if self.samples is not None:
             return [hashlib.sha256(np.ascontiguousarray(self.samples).data).hexdigest()]
-        return [self.early_sha256()] if self.early_sha256 else list(map(file_sha256, self.paths))
+        return list(map(self.sha256_of, self.paths))
+
+
+def with_digests(inputs: Sequence[InputRef], known: dict[Path, str]) -> list[InputRef]:
+    """The same inputs, of which those whose files are all `known` need no hashing."""
+    return [
+        replace(each, sha256_of={path: known[path] for path in each.paths}.__getitem__)
+        if known.keys() >= set(each.paths)
+        else each
+        for each in inputs
+    ]
 
 
 def file_input(*paths: Path) -> InputRef:
@@ -73,14 +83,7 @@ def gather_one(arguments: Sequence[Path]) -> InputRef:
 
 
 def _in_folder(folder: Path) -> list[InputRef]:
-    files = [
-        path
-        for path in sorted(folder.iterdir(), key=_natural_order)
-        if path.suffix.lower() in INPUT_SUFFIXES
-        and not path.name.startswith(".")
-        and path.is_file()
-        and file_kind(path) not in ("result", "path")
-    ]
+    files = [path for path in inputs_by_name(folder) if file_kind(path) not in ("result", "path")]
     if not files:
         raise InputError(f"The folder {folder} holds no recordings; name the one that does.")
     if len(files) > 1 and all(map(is_mono_audio, files)):
@@ -88,19 +91,14 @@ def _in_folder(folder: Path) -> list[InputRef]:
     return [file_input(path) for path in files]
 
 
-def _natural_order(path: Path) -> list[str | int]:
-    parts = re.split(r"([0-9]+)", path.stem.lower())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
-
-
 def _undo_shell_sorting(paths: Sequence[Path]) -> Sequence[Path]:
     """A shell expands mic*.wav to mic1, mic10, mic2, which nobody means."""
-    keys = [_natural_order(path) for path in paths]
+    keys = [natural_order(path) for path in paths]
     varying = [column for column in zip(*keys, strict=False) if len(set(column)) > 1]
     if varying and isinstance(varying[0][0], int):
         first_digits = [str(number)[0] for number in varying[0]]
         if first_digits == sorted(first_digits):
-            return sorted(paths, key=_natural_order)
+            return sorted(paths, key=natural_order)
     return paths
 
 

@@ -20,8 +20,9 @@ from sparsebeam_cli.datatypes import Grid, Index, Spectra
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.estimators.table import METHODS
 from sparsebeam_cli.io.atomic import check_replaceable, replacing_hdf5
+from sparsebeam_cli.io.datasets import add_axis, add_dataset
 from sparsebeam_cli.io.results import LevelScale, Result, file_kind, read_result
-from sparsebeam_cli.io.results_writer import ResultWriter, add_axis, add_dataset, add_grid
+from sparsebeam_cli.io.results_writer import ResultWriter, add_grid
 from sparsebeam_cli.io.sources import StoredSpectra
 from sparsebeam_cli.pipeline.gathering import InputRef
 from sparsebeam_cli.pipeline.job import Job, open_job

@@ -215,11 +215,13 @@ class _Frame:
         self.watch(samples if is_last else samples[: count * blocks.hop])
         if len(self.channels) < samples.shape[1] or (np.diff(self.channels) < 0).any():
             samples = samples.take(self.channels, axis=1)
-        energy = np.einsum("sm,sm->m", samples, samples)
+        # Single precision needs only an estimate: what is not finite shows in the blocks' spectra.
+        some = samples if is_last or precision is np.float64 else samples[::7]
+        energy = np.einsum("sm,sm->m", some, some)
         if precision is np.float64 and not np.isfinite(energy).all():
             refuse_unless_finite(samples, self.source, start, self.channels)
         block_transform(blocks, self.bins, precision)(samples, parts)
-        return np.asarray(energy * (count / len(samples)))
+        return np.asarray(energy * (count / len(some)))
 
 
 def _add_products(packed: Real, parts: Real, step: int, first_bin: int) -> None:

@@ -18,11 +18,11 @@ _MOST_KERNEL_ENTRIES = 2**20
 
 
 def block_transform(blocks: Blocks, bins: Index, precision: Precision) -> Transform:
-    return _chosen(blocks, tuple(bins.tolist()), precision)
+    return _chosen(blocks, tuple(bins.tolist()), np.dtype(precision))
 
 
 @lru_cache(maxsize=2)  # the frames of a recording, and the files of a batch, ask for the same
-def _chosen(blocks: Blocks, chosen: tuple[int, ...], precision: Precision) -> Transform:
+def _chosen(blocks: Blocks, chosen: tuple[int, ...], precision: np.dtype) -> Transform:
     bins, size = np.array(chosen), blocks.size
     # Where the hop divides a block, overlapping blocks share whole pieces.
     piece = blocks.hop if size % blocks.hop == 0 and blocks.hop % 2 == 0 else size

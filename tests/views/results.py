@@ -5,8 +5,9 @@ import numpy as np
 
 from sparsebeam_cli.config.grid import GridSection
 from sparsebeam_cli.datatypes import Dataset
+from sparsebeam_cli.io.datasets import add_axis
 from sparsebeam_cli.io.results import LevelScale, Provenance
-from sparsebeam_cli.io.results_writer import ResultWriter, add_axis, add_grid
+from sparsebeam_cli.io.results_writer import ResultWriter, add_grid
 
 SPL = LevelScale("Pa^2", 4e-10, "dB re 20 uPa")
 MICS_M = np.array([[0.0, 0, 0], [0.1, 0, 0]])
