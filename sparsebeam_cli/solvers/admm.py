@@ -28,7 +28,7 @@ def admm(problem: Subproblem, x: Real, dual: Real, size: float, iterations: int)
     `size` is the norm that a strong row of x is expected to have.
     """
     transfer, data, rows = problem[:3]
-    penalties = _penalties(rows, product_norms(rows, x), len(x), size)
+    penalties = _penalties(rows, product_norms(rows, x), dual, len(x), size)
     step = quadratic_step(problem, penalties, 2 * problem.ridge + _PROXIMITY)
     state = dual.copy()
     _iterate(transfer, data, rows, *step, penalties, x, state, dual, iterations)
@@ -61,16 +61,21 @@ def quadratic_step(
 
 
 @compiled
-def _penalties(rows: Rows, norms: Real, n_cells: int, size: float) -> Real:
-    """Near the curvature of each row's norm, 1 / |z|: rows at zero are held there firmly."""
+def _penalties(rows: Rows, norms: Real, dual: Real, n_cells: int, size: float) -> Real:
+    """Near the curvature of each row's norm, 1 / |z|: rows at zero are held there firmly.
+
+    A difference whose dual has room to spare will stay zero, and is held the more firmly.
+    """
     starts, _, coefficients = rows
     penalties = np.zeros(len(norms), np.float64)
     for p in range(len(norms)):
         length = 0.0
         for entry in range(starts[p], starts[p + 1]):
             length += coefficients[entry] ** 2
-        floor = (0.1 if p < n_cells else 0.05) * size * np.sqrt(length)
-        penalties[p] = 1 / (norms[p] + floor) if length > 0 else 1.0
+        load = np.sqrt(row_dot(dual, dual, p))
+        room = 1 - load if 0 < load < 1 else 0.0
+        floor = (0.1 if p < n_cells else 0.025 / (1 + 20 * room)) * size * np.sqrt(length)
+        penalties[p] = 0.5 / (norms[p] + floor) if length > 0 else 1.0
     return penalties
 
 

@@ -166,7 +166,7 @@ def _shed_overloads(rows: Rows, weights: Real, norms: Real, dual: Real, unbalanc
                 moved[0, c] = kept * moved[0, c] - dual[p, c]
                 dual[p, c] += moved[0, c]
             for entry in range(starts[p], starts[p + 1]):
-                cell = cells[entry]
+                cell = np.int64(cells[entry])  # as above, or `_excess` would compile twice
                 for c in range(width):
                     unbalanced[cell, c] -= weights[p] * coefficients[entry] * moved[0, c]
                 excess[cell] = _excess(unbalanced, (1 - margin) * weights[cell], cell)

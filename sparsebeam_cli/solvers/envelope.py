@@ -90,10 +90,17 @@ def forward_many(offsets: Index, values: Real, columns: Real) -> None:
     for i in range(len(columns)):
         base = offsets[i + 1] - 1 - i
         j = offsets[i] - base
-        while j + 2 <= i:  # two rows at a time halve the stores
-            one, other = values[base + j], values[base + j + 1]
+        while j + 4 <= i:  # several rows at a time save stores
+            v0, v1 = values[base + j], values[base + j + 1]
+            v2, v3 = values[base + j + 2], values[base + j + 3]
             for c in range(columns.shape[1]):
-                columns[i, c] -= one * columns[j, c] + other * columns[j + 1, c]
+                near = v0 * columns[j, c] + v1 * columns[j + 1, c]
+                columns[i, c] -= near + v2 * columns[j + 2, c] + v3 * columns[j + 3, c]
+            j += 4
+        if j + 2 <= i:
+            v0, v1 = values[base + j], values[base + j + 1]
+            for c in range(columns.shape[1]):
+                columns[i, c] -= v0 * columns[j, c] + v1 * columns[j + 1, c]
             j += 2
         last, inverse = (values[base + j] if j < i else 0.0), values[base + i]
         for c in range(columns.shape[1]):
@@ -103,15 +110,31 @@ def forward_many(offsets: Index, values: Real, columns: Real) -> None:
 @compiled
 def backward_many(offsets: Index, values: Real, columns: Real) -> None:
     """Replace `columns` by L^-T columns."""
-    for i in range(len(columns) - 1, -1, -1):
-        base = offsets[i + 1] - 1 - i
-        inverse = values[base + i]
-        for c in range(columns.shape[1]):
-            columns[i, c] *= inverse
-        for j in range(offsets[i] - base, i):
-            value = values[base + j]
+    for top in range(len(columns) - 1, -1, -4):
+        bottom, first = (top - 3 if top > 3 else 0), top
+        for i in range(top, bottom - 1, -1):
+            base = offsets[i + 1] - 1 - i
+            start, inverse = offsets[i] - base, values[base + i]
+            first = start if start < first else first
             for c in range(columns.shape[1]):
-                columns[j, c] -= value * columns[i, c]
+                columns[i, c] *= inverse
+            for j in range(start if start > bottom else bottom, i):
+                value = values[base + j]
+                for c in range(columns.shape[1]):
+                    columns[j, c] -= value * columns[i, c]
+        for j in range(first, bottom):  # the four rows together, which saves stores
+            v0, v1 = _entry(offsets, values, top, j), _entry(offsets, values, top - 1, j)
+            v2, v3 = _entry(offsets, values, top - 2, j), _entry(offsets, values, top - 3, j)
+            for c in range(columns.shape[1]):
+                near = v0 * columns[top, c] + v1 * columns[top - 1, c]
+                columns[j, c] -= near + v2 * columns[top - 2, c] + v3 * columns[top - 3, c]
+
+
+@inner
+def _entry(offsets: Index, values: Real, i: int, j: int) -> float:
+    """L[i, j], for j < i."""
+    place = offsets[i + 1] - 1 - i + j
+    return values[place] if place >= offsets[i] else 0.0
 
 
 @inner

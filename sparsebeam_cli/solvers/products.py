@@ -26,10 +26,10 @@ def residual_of(transfer: Complex, data: Complex, x: Real) -> Complex:
     n_bins, _, rank = data.shape
     blocks = np.empty((n_bins, len(x), rank), np.complex128)
     for f in range(n_bins):
-        for r in range(rank):
-            c = np.uint64(2 * (f * rank + r))
-            for n in range(len(x)):
-                blocks[f, n, r] = complex(x[n, c], x[n, c + np.uint64(1)])
+        for n in range(len(x)):
+            for r in range(rank):
+                c = 2 * (f * rank + r)
+                blocks[f, n, r] = complex(x[n, c], x[n, c + 1])
     residual = times(transfer, blocks)
     fitted, measured = residual.ravel(), data.ravel()
     for i in range(len(fitted)):
