@@ -220,7 +220,7 @@ class _Frame:
         energy = np.einsum("sm,sm->m", some, some)
         if precision is np.float64 and not np.isfinite(energy).all():
             refuse_unless_finite(samples, self.source, start, self.channels)
-        block_transform(blocks, self.bins, precision)(samples, parts)
+        block_transform(blocks, self.bins, len(self.channels), precision)(samples, parts)
         return np.asarray(energy * (count / len(some)))
 
 

@@ -17,12 +17,16 @@ _FFT_COST = 5.0  # multiplications of a matrix product that take as long as one 
 _MOST_KERNEL_ENTRIES = 2**20
 
 
-def block_transform(blocks: Blocks, bins: Index, precision: Precision) -> Transform:
-    return _chosen(blocks, tuple(bins.tolist()), np.dtype(precision))
+def block_transform(
+    blocks: Blocks, bins: Index, n_channels: int, precision: Precision
+) -> Transform:
+    return _chosen(blocks, tuple(bins.tolist()), n_channels, np.dtype(precision))
 
 
 @lru_cache(maxsize=2)  # the frames of a recording, and the files of a batch, ask for the same
-def _chosen(blocks: Blocks, chosen: tuple[int, ...], precision: np.dtype) -> Transform:
+def _chosen(
+    blocks: Blocks, chosen: tuple[int, ...], n_channels: int, precision: np.dtype
+) -> Transform:
     bins, size = np.array(chosen), blocks.size
     # Where the hop divides a block, overlapping blocks share whole pieces.
     piece = blocks.hop if size % blocks.hop == 0 and blocks.hop % 2 == 0 else size
@@ -31,7 +35,9 @@ def _chosen(blocks: Blocks, chosen: tuple[int, ...], precision: np.dtype) -> Tra
     cost = len(plain) * (piece + 4 * len(bins) * (size // piece))
     if size % 2 or cost > min(_FFT_COST * size * np.log2(size), _MOST_KERNEL_ENTRIES):
         is_range = bins[-1] - bins[0] + 1 == len(bins)
-        window = (blocks.window[:, None] * size).astype(precision)
+        # Written out for each channel, since NumPy broadcasts slowly along short rows.
+        copies = n_channels if size * n_channels <= _MOST_KERNEL_ENTRIES else 1
+        window = (blocks.window[:, None] * size).astype(precision).repeat(copies, axis=1)
         return partial(
             _by_fft, blocks.hop, window, slice(bins[0], bins[-1] + 1) if is_range else bins
         )
