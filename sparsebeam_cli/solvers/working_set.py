@@ -4,6 +4,7 @@ Each round solves on a working set, then judges the result by the whole problem'
 which also names the cells that the next round must take in.
 """
 
+from itertools import cycle
 from math import inf, log10
 
 import numpy as np
@@ -91,6 +92,8 @@ class _Rounds:
         n_bins, _, n_cells = transfer.shape
         self.working = self.unpenalised = weights[:n_cells] == 0
         self.iterations, self.narrowed = 0, False
+        # In pure TV each firmness of the fused rows damps other errors, so they take turns.
+        self.firmness = cycle((1, 10, 100))
         if start is None:
             width = 2 * n_bins * data.shape[2]
             self.x, self.dual = np.zeros((n_cells, width)), np.zeros((len(weights), width))
@@ -135,6 +138,8 @@ class _Rounds:
     def iterate(self, problem: Subproblem, iterations: int) -> None:
         x, dual = self._part(problem)
         size = self.verdict.strength.max() or 0.15 * energy(problem.data) ** 0.5
+        if self.narrowed and self.unpenalised.all():
+            size /= next(self.firmness)
         self._accept(problem, x, dual, admm(problem, x, dual, size, iterations), iterations)
 
     def step(self, problem: Subproblem, system: System, tolerance: float, careful: bool) -> None:
