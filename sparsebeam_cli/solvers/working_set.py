@@ -93,7 +93,7 @@ class _Rounds:
         self.working = self.unpenalised = weights[:n_cells] == 0
         self.iterations, self.narrowed = 0, False
         # In pure TV each firmness of the fused rows damps other errors, so they take turns.
-        self.firmness = cycle((1, 10, 100))
+        self.firmness = cycle((1, 10, 100, 1000))
         if start is None:
             width = 2 * n_bins * data.shape[2]
             self.x, self.dual = np.zeros((n_cells, width)), np.zeros((len(weights), width))
@@ -119,6 +119,8 @@ class _Rounds:
         shrinks = not self.narrowed and (near or (len(self.x) > _FIRST_CELLS and not contained))
         self.narrowed |= near
         kept = (self.unpenalised if shrinks else self.working) | (verdict.strength > 0)
+        if not near:  # ADMM is slow to tell alike cells apart, and calls many of them zero too soon
+            kept |= self.working & (verdict.load > 0.9)
         least_load = 0.98 if near else 0.8
         if not self.iterations:  # side lobes, which the first round will explain
             least_load = max(least_load, _SIDE_LOBE * np.maximum.reduce(verdict.load * ~kept))
@@ -132,7 +134,7 @@ class _Rounds:
         if len(kept) > _FIRST_CELLS:
             room = max(_FIRST_CELLS, int(np.count_nonzero(kept)))
             if np.count_nonzero(wanted) > room:
-                wanted &= need >= np.partition(need[wanted], -room)[-room]
+                wanted = _highest_and_a_sample(np.where(wanted, need - least_load, 0), room)
         self.working = kept | wanted
 
     def iterate(self, problem: Subproblem, iterations: int) -> None:
@@ -164,6 +166,15 @@ class _Rounds:
         self.verdict = certify(self.statement, self.x, self.dual, residual, balanced)
         self.balanced = balanced
         self.iterations += iterations
+
+
+def _highest_and_a_sample(excess: Real, count: int) -> Index:
+    """A mask of up to `count` cells. On a fine grid the highest ones all lie in one beam."""
+    half = count // 2
+    chosen = excess >= np.partition(excess, -half)[-half]
+    mass = np.cumsum(excess**2 * ~chosen)
+    chosen[np.searchsorted(mass, (np.arange(half) + 0.5) * (mass[-1] / half))] = True
+    return chosen
 
 
 def _least_squares(statement: Statement) -> Solution:
