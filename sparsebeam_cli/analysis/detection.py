@@ -1,17 +1,15 @@
 """Whether the spectra hold a source at all, or only noise."""
 
-from functools import lru_cache
-
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Index, Real
-from sparsebeam_cli.physics.noise import diffuse_coherence
+from sparsebeam_cli.physics.noise import diffuse_modes
 from sparsebeam_cli.physics.propagation import Paths, phasors
 from sparsebeam_cli.problem import Problem
 
 _DIFFUSE_TO_WHITE = np.r_[0, np.geomspace(0.03, 3e4, 13)][:, None]
 _MOST_BINS, _MOST_ENTRIES = 256, 2**18
-_SMALL_ARRAY, _MOST_CACHED_CHANNELS = 16, 128
+_SMALL_ARRAY = 16
 # The gain in every bin that a room's reverberation gives by itself, against the microphones.
 _UNEVEN_FIELD = (4, 8, 24), (0.45, 1.25, 2.0)
 _BY_FEW_BINS = 2.5  # the same for a small array's loudest bins, which may well share one echo
@@ -129,20 +127,9 @@ def _nested_gains(csm: Complex, basis: Complex) -> tuple[Real, Real]:
 
 def _diffuse_noise(problem: Problem, bins: Index, csm: Complex) -> tuple[Real, Real]:
     """The modes (rows) and their levels, of the mix of white and diffuse noise nearest each CSM."""
-    mics = problem.model.mics_m.astype(float).tobytes()
-    waves_per_m = problem.spectra.frequency_hz[bins] / problem.model.medium.sound_speed_m_s
-    small = len(problem.model.mics_m) <= _MOST_CACHED_CHANNELS
-    modes_at = _diffuse_modes if small else _diffuse_modes.__wrapped__
-    values, modes = map(np.array, zip(*(modes_at(mics, w) for w in waves_per_m), strict=True))
+    model, frequency_hz = problem.model, problem.spectra.frequency_hz[bins]
+    values, modes = diffuse_modes(model.mics_m, frequency_hz, model.medium.sound_speed_m_s)
     measured = np.vecdot(modes, modes @ csm.real).clip(min=1e-12)
     variances = 1 + _DIFFUSE_TO_WHITE * values[:, None]
     cost = np.log(variances).mean(axis=2) + np.log((measured[:, None] / variances).mean(axis=2))
     return modes, variances[np.arange(len(bins)), cost.argmin(axis=1)]
-
-
-@lru_cache(maxsize=_MOST_BINS)
-def _diffuse_modes(mics: bytes, waves_per_m: float) -> tuple[Real, Real]:
-    """Eigenvalues and eigenvectors (rows) of sinc(k d), which every frame asks for again."""
-    mics_m = np.frombuffer(mics).reshape(-1, 3)
-    values, vectors = np.linalg.eigh(diffuse_coherence(mics_m, np.array([waves_per_m]), 1.0)[0])
-    return values.clip(min=0), vectors.T

@@ -23,10 +23,11 @@ from sparsebeam_cli.analysis.point_fit import centre_frequency
 from sparsebeam_cli.analysis.rows import extended_row, point_row
 from sparsebeam_cli.analysis.smear import smear_share
 from sparsebeam_cli.datatypes import Index, Real, Source
-from sparsebeam_cli.physics.noise import diffuse_coherence
+from sparsebeam_cli.physics.noise import diffuse_modes
 from sparsebeam_cli.physics.propagation import Paths, phasors
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.covariance_fit import NOISE_TERMS, CovarianceFit, Field, refine
+from sparsebeam_cli.solvers.evidence_fit import real_times
 from sparsebeam_cli.solvers.row_blocks import row_blocks
 from sparsebeam_cli.solvers.subspace_fit import Fit
 
@@ -52,8 +53,7 @@ class RoomFit(NamedTuple):
     frequency_hz: Real  # of the whole band
     bins: Index  # those that were fitted
     cells: list[int]
-    offsets: Real
-    levels: Real
+    fit: CovarianceFit
 
 
 def suits_room_fit(problem: Problem, loudness: Real) -> bool:
@@ -82,9 +82,7 @@ def room_rows(
     centre_hz = centre_frequency(problem, loudness)
     if not (isinstance(known, RoomFit) and np.array_equal(known.frequency_hz, frequency_hz)):
         known = room_sources(problem, loudness, tops)[2]
-    charts = _charts(problem, known.cells)
-    steering = charts.steering(problem.model, frequency_hz[known.bins], known.offsets)
-    fit = CovarianceFit(_field(problem, known.bins), steering, known.offsets, known.levels)
+    charts, fit = _charts(problem, known.cells), known.fit
     powers, variances = _powers(problem, weights, known.bins, fit, charts)
     scale = fit.dispersion / problem.spectra.bin_worth
     information = fit.scoring.information
@@ -110,7 +108,7 @@ def room_sources(problem: Problem, loudness: Real, tops: Index) -> tuple[Real, R
     candidates = _candidates(problem, tops, centre_frequency(problem, loudness))
     fit, cells = _grow(problem, bins, loudness, candidates)
     places = _on_the_grid(problem, _charts(problem, cells), fit.parameters)
-    known = RoomFit(problem.spectra.frequency_hz, bins, cells, fit.parameters, fit.levels)
+    known = RoomFit(problem.spectra.frequency_hz, bins, cells, fit)
     return points_of(problem.grid, places), fit.levels[:, NOISE_TERMS:].mean(axis=0), known
 
 
@@ -140,6 +138,7 @@ def _grow(
     model, frequency_hz = problem.model, problem.spectra.frequency_hz[bins]
     field, channels = _field(problem, bins), len(model.mics_m)
     transfer = phasors(frequency_hz, cell_paths(model, candidates), single=True)
+    transfer = real_times(field.modes, transfer)
     looks = len(bins) * problem.spectra.bin_worth
     chance = chance_level(0.5 * looks, 0.5 * looks, problem) / looks
     nothing = np.empty((len(bins), channels, 0, 1), complex)
@@ -184,7 +183,7 @@ def _powers(
 ) -> tuple[Real, Real]:
     """Each source's power over all bins, and its variance for one snapshot."""
     scale = weights * problem.spectra.channel_power.mean(axis=1)
-    others = np.flatnonzero(scale * np.isin(np.arange(len(scale)), bins, invert=True))
+    others = np.flatnonzero(scale * (np.bincount(bins, minlength=len(scale)) == 0))
 
     def totals(own: Index, fit: CovarianceFit) -> Real:
         levels = fit.levels[:, NOISE_TERMS:]
@@ -206,12 +205,11 @@ def _powers(
 
 def _field(problem: Problem, bins: Index) -> Field:
     spectra, model = problem.spectra.select(bins), problem.model
-    diffuse = diffuse_coherence(model.mics_m, spectra.frequency_hz, model.medium.sound_speed_m_s)
+    diffuse = diffuse_modes(model.mics_m, spectra.frequency_hz, model.medium.sound_speed_m_s)
     csm = spectra.csm / spectra.channel_power.mean(axis=1)[:, None, None]
     # The smear lies in about one mode, where it is as many times stronger as there are channels.
     doubt = _SMEAR * len(model.mics_m) * smear_share(problem)[bins]
-    csm += doubt[:, None, None] * np.eye(len(model.mics_m))
-    return Field(csm, diffuse, doubt, spectra.n_independent)
+    return Field.of(csm, *diffuse, doubt, spectra.n_independent)
 
 
 def _frees_elevation(problem: Problem) -> bool:

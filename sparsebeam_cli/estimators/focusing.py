@@ -138,12 +138,13 @@ def _estimates(
     variances = np.take_along_axis(lens.apertures, cells, axis=1) * live
     variances /= given.transfers.norms[cells] ** 2
     own_cells = [row[real] for row, real in zip(cells, live, strict=True)]
+    groups, slots = np.nonzero(live)
     as_filter = lens.blurs or cells.shape[1] > 4 * given.data.shape[1]  # then the smaller form
     merging, most_eta2 = 1.0 if lens.unshrink else None, _MOST_ETA2 if lens.blurs else np.inf
 
-    def on_the_grid(values: Real, own: Index) -> Real:
-        spread = np.zeros(lens.apertures.shape[1])
-        spread[own] = values[: len(own)]
+    def on_the_grid(values: Real) -> Real:
+        spread = np.zeros((*values.shape[:2], lens.apertures.shape[1]))
+        spread[groups, :, cells[live]] = values[groups, :, slots]
         return spread
 
     for block in blocks(band, cells):
@@ -158,18 +159,18 @@ def _estimates(
             noise_power,
             fit.eta2,
         )
-        table = np.stack(np.broadcast_arrays(*values), axis=-1)
+        table = np.stack(np.broadcast_arrays(*values), axis=-1).tolist()
         rows = fit.rows * np.sqrt(given.power[bins])[..., None, None]
-        powers = np.vecdot(rows, rows).real
-        mixers = fit.mixer(block) if as_filter else None
+        powers = on_the_grid(np.vecdot(rows, rows).real)
+        filters = (on_the_grid(fit.gains), fit.mixer(block)) if as_filter else None
         for at, bin in np.ndenumerate(bins):
             own = own_cells[at[0]]
             estimate = Estimate(
-                on_the_grid(powers[at], own),
-                dict(zip(_DIAGNOSTICS, table[at].tolist(), strict=True)),
+                powers[at],
+                dict(zip(_DIAGNOSTICS, table[at[0]][at[1]], strict=True)),
                 RowField(own, rows[at][: len(own)])
-                if mixers is None
-                else FilterField(on_the_grid(fit.gains[at], own), mixers[at], lens.blurs),
+                if filters is None
+                else FilterField(filters[0][at], filters[1][at], lens.blurs),
                 {"aperture": lens.apertures[at[0]]},
                 noise[bin] * noise_power[at],
                 _ALL_NOISE if fit.bounded[at] else None,

@@ -35,7 +35,7 @@ def mended(
     gathered, room_fit = _gathered(given, powers, allowed, loudness)
     # Where the cells explain nearly all, and a few talkers much less, the cells are no echoes.
     left = np.mean(start.noise if start.noise.ndim == 2 else diagonal(start.noise)).real
-    left_by_talkers = room_fit.levels[:, :NOISE_TERMS].sum(axis=1).mean()
+    left_by_talkers = room_fit.fit.levels[:, :NOISE_TERMS].sum(axis=1).mean()
     return powers if 3 * left < min(left_by_talkers, 0.15) else gathered, room_fit
 
 

@@ -6,11 +6,12 @@ far fewer unknowns than a subspace fit has, which is what a handful of microphon
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Real
+from sparsebeam_cli.solvers.evidence_fit import column_products, diagonal, real_times, squared
 from sparsebeam_cli.solvers.subspace_fit import Steer
 
 NOISE_TERMS = 2  # white and diffuse, ahead of the sources in `levels`
@@ -21,10 +22,24 @@ _SETTLED = 0.05  # gain of a step in a mean bin, in units of the dispersion
 
 @dataclass(frozen=True, eq=False)
 class Field:
+    """The data in the modes of G, in which the noise is diagonal."""
+
+    modes: Real  # (F, M, M), as rows
+    diffuse: Real  # (F, M), the eigenvalues of G
     csm: Complex  # (F, M, M), each of mean channel power 1, plus `doubt`
-    diffuse: Real  # (F, M, M)
     doubt: Real  # (F,): white noise in data and model alike, to hide finer detail
     snapshots: float
+
+    @classmethod
+    def of(cls, csm: Complex, diffuse: Real, modes: Real, doubt: Real, snapshots: float) -> Self:
+        csm = real_times(modes, real_times(modes, csm).conj().mT)
+        diagonal(csm)[...] += doubt[:, None]
+        return cls(modes, diffuse, csm, doubt, snapshots)
+
+    @cached_property
+    def noise_shapes(self) -> Real:
+        """(F, NOISE_TERMS, M)."""
+        return np.stack([np.ones_like(self.diffuse), self.diffuse], axis=1)
 
 
 class Scoring(NamedTuple):
@@ -39,54 +54,81 @@ class CovarianceFit:
 
     def __init__(self, field: Field, steering: Complex, parameters: Real, levels: Real) -> None:
         self.field, self.parameters, self.levels = field, parameters, levels
-        self._steering = steering
-        transfer, identity = steering[..., 0], np.eye(steering.shape[1])
-        model = (transfer * levels[:, None, NOISE_TERMS:]) @ transfer.conj().mT
-        white = levels[:, 0] + _LEAST_WHITE + field.doubt
-        model += white[:, None, None] * identity + levels[:, 1:2, None] * field.diffuse
-        self.whitener = np.linalg.inv(np.linalg.cholesky(model))
-        self.whitened = self.whitener @ field.csm @ self.whitener.conj().mT
-        roots = np.diagonal(self.whitener, axis1=1, axis2=2).real
-        self.costs = np.einsum("fmm->f", self.whitened).real - 2 * np.log(roots).sum(axis=1)
-        self._misfit = (self.whitened - identity).reshape(len(levels), -1).view(float)
+        bins, channels, count, width = steering.shape
+        # The sources' columns, then their derivatives; each belongs to its `_owner`.
+        columns = [steering[..., 0], steering[..., 1:].reshape(bins, channels, -1)]
+        self._columns = real_times(field.modes, np.concatenate(columns, axis=2))
+        self._owner = np.concatenate([np.arange(count), np.arange(count).repeat(width - 1)])
+        noise = (
+            levels[:, 1:2] * field.diffuse + (levels[:, 0] + _LEAST_WHITE + field.doubt)[:, None]
+        )
+        self._inverse = np.zeros_like(field.csm)
+        diagonal(self._inverse)[...] = 1 / noise
+        log_det = np.log(noise).sum(axis=1)
+        for source in range(count):  # Sherman and Morrison
+            column, level = self._columns[..., source], levels[:, NOISE_TERMS + source]
+            image = (self._inverse @ column[..., None])[..., 0] if source else column / noise
+            growth = 1 + level * np.vecdot(column, image).real
+            self._inverse -= (image * (level / growth)[:, None])[..., None] * image.conj()[:, None]
+            log_det += np.log(growth)
+        self._ratio = self._inverse @ field.csm
+        self._traces = np.einsum("fmm->f", self._ratio).real
+        self.costs = self._traces + log_det
 
     @cached_property
     def dispersion(self) -> float:
         """The misfit for each degree of freedom: 1 / snapshots if the model is right, else more."""
-        freedom = max(self._misfit.size / 2 - self.levels.size, len(self.levels))
-        misfit = float(np.vdot(self._misfit, self._misfit) / freedom)
-        return max(misfit, 0.5 / self.field.snapshots)  # the doubt itself does not scatter
+        ratio = self._ratio
+        misfit = np.einsum("fmn,fnm->", ratio, ratio).real - 2 * self._traces.sum()
+        misfit += self.field.diffuse.size
+        freedom = max(ratio.size - self.levels.size, len(self.levels))
+        # The doubt itself does not scatter.
+        return max(float(misfit / freedom), 0.5 / self.field.snapshots)
+
+    @cached_property
+    def _surplus(self) -> Complex:
+        """C^-1 (S - C) C^-1: the likelihood's slope along each entry of C."""
+        return self._ratio @ self._inverse - self._inverse
 
     @cached_property
     def _normal_equations(self) -> tuple[Real, Real]:
         """Fisher's information (F, P, P) and the score (F, P): levels first, then parameters."""
-        bins, channels, count, width = self._steering.shape
-        vectors = (self.whitener @ self._steering.reshape(bins, channels, -1)).mT
-        vectors = vectors.reshape(bins, count, width, channels)
-        products = vectors[..., None] * vectors[:, :, :1, None].conj()
-        moves = products[:, :, 1:] * self.levels[:, NOISE_TERMS:, None, None, None]
-        adjoint = self.whitener.conj().mT
-        noise = (self.whitener @ adjoint, self.whitener @ self.field.diffuse @ adjoint)
-        parts = (*noise, products[:, :, 0], moves + moves.conj().mT)
-        terms = np.concatenate([p.reshape(bins, -1, channels**2) for p in parts], axis=1).view(
-            float
-        )
-        return terms @ terms.mT, (terms @ self._misfit[..., None])[..., 0]
+        columns, owner, shapes = self._columns, self._owner, self.field.noise_shapes
+        # A column u of the source a changes C by weight (u a^H + a u^H) / 2.
+        weights = 2 * self.levels[:, NOISE_TERMS + owner]
+        weights[:, : len(self.parameters)] = 1
+        images = self._inverse @ columns
+        gram = columns.conj().mT @ images
+        owned = gram[:, owner]
+        pairs = (owned * owned.mT + owned[..., owner] * gram.mT).real
+        mixed = shapes @ (images[..., owner].conj() * images).real * weights[:, None]
+        noise, sources = slice(NOISE_TERMS), slice(NOISE_TERMS, None)
+        score = np.empty((len(columns), NOISE_TERMS + len(owner)))
+        information = np.empty((*score.shape, score.shape[1]))
+        information[:, noise, noise] = shapes @ squared(self._inverse) @ shapes.mT
+        information[:, noise, sources], information[:, sources, noise] = mixed, mixed.mT
+        information[:, sources, sources] = pairs * (weights[:, None] * weights[..., None] / 2)
+        score[:, noise] = np.vecdot(shapes, diagonal(self._surplus).real[:, None])
+        pulls = np.vecdot(columns[..., owner], self._surplus @ columns, axis=1)
+        score[:, sources] = weights * pulls.real
+        return information, score
 
     @cached_property
     def scoring(self) -> Scoring:
         information, score = self._normal_equations
         size = self.levels.shape[1]
         own, mixed = information[:, :size, :size], information[:, :size, size:]
-        diagonal = np.diagonal(own, axis1=1, axis2=2)
         held = (self.levels <= 0) & (score[:, :size] < 0)
         for _ in range(2):
-            stiffness = diagonal * np.where(held, 1e8, 1e-6)
-            right = np.concatenate(
-                [(score[:, :size] - held * stiffness * self.levels)[..., None], mixed], axis=2
-            )
-            solved = np.linalg.solve(own + stiffness[..., None] * np.eye(size), right)
-            held = held | (self.levels + solved[..., 0] < 0)
+            system = np.concatenate([own, score[:, :size, None], mixed], axis=2)
+            stiffness = diagonal(own) * np.where(held, 1e8, 1e-6)
+            diagonal(system[..., :size])[...] += stiffness
+            system[..., size] -= held * stiffness * self.levels
+            solved = _eliminated(system)
+            below = (self.levels + solved[..., 0] < 0) & ~held
+            if not below.any():
+                break
+            held |= below
         taken = (mixed.mT @ solved).sum(axis=0)
         return Scoring(
             solved[..., 0],
@@ -98,21 +140,34 @@ class CovarianceFit:
     def level_variances(self) -> Real:
         """(F, K) for one snapshot, about the level that each source had, not its long-run mean."""
         size = self.levels.shape[1]
-        inverse = np.linalg.inv(
-            self._normal_equations[0][:, :size, :size] * (1 + 1e-6 * np.eye(size))
-        )
-        variances = np.diagonal(inverse, axis1=1, axis2=2) - self.levels**2
+        own = self._normal_equations[0][:, :size, :size] * (1 + 1e-6 * np.eye(size))
+        system = np.concatenate([own, np.broadcast_to(np.eye(size), own.shape)], axis=2)
+        variances = diagonal(_eliminated(system)) - self.levels**2
         return variances[:, NOISE_TERMS:].clip(min=0)
 
     def gains(self, candidates: Complex) -> tuple[Real, Real]:
-        """For one more source with each of the (F, M, N) columns, all else held: what it gains
-        in each bin and its level there, both (F, N).
+        """For one more source with each of the (F, M, N) columns, given in the field's modes, all
+        else held: what it gains in each bin and its level there, both (F, N).
         """
-        vectors = self.whitener.astype(candidates.dtype) @ candidates
-        lengths = (abs(vectors) ** 2).sum(axis=1)
-        along = (vectors.conj() * (self.whitened.astype(vectors.dtype) @ vectors)).real.sum(axis=1)
-        excess = (along / lengths - 1).clip(min=0)
+        lengths, along = (
+            column_products(candidates, matrix.astype(candidates.dtype) @ candidates)
+            for matrix in (self._inverse, self._surplus)
+        )
+        excess = (along / lengths).clip(min=0)
         return excess - np.log1p(excess), excess / lengths
+
+
+def _eliminated(system: Real) -> Real:
+    """A^-1 B of each [A B], (F, Q, Q + R), with A positive definite.
+
+    For many tiny systems, Gauss and Jordan's steps on all at once beat a LAPACK call for each.
+    """
+    rows = system.transpose(1, 2, 0).copy()
+    for pivot in range(len(rows)):
+        row = rows[pivot, pivot + 1 :] / rows[pivot, pivot]
+        rows[:, pivot + 1 :] -= rows[:, pivot, None] * row
+        rows[pivot, pivot + 1 :] = row
+    return np.ascontiguousarray(rows[:, len(rows) :].transpose(2, 0, 1))
 
 
 def refine(fit: CovarianceFit, steer: Steer, lower: Real, upper: Real) -> CovarianceFit:
@@ -127,7 +182,7 @@ def refine(fit: CovarianceFit, steer: Steer, lower: Real, upper: Real) -> Covari
         moved = (at + length * step).reshape(lower.shape).clip(lower, upper)
         levels = fit.levels + length * level_step - level_slopes @ (moved.ravel() - at)
         trial = CovarianceFit(fit.field, steer(moved), moved, levels.clip(min=0))
-        gain = np.mean(fit.costs - trial.costs)
+        gain = (fit.costs - trial.costs).sum() / len(levels)
         fit, length = (trial, min(1.0, 2 * length)) if gain > 0 else (fit, length / 3)
         if abs(gain) < _SETTLED * fit.dispersion:
             break

@@ -64,9 +64,8 @@ class Fit:
         return self.levels[..., :1] * self.channels
 
     def through_field(self, vectors: Complex) -> Complex:
-        """field @ vectors, in real arithmetic."""
         assert self.field is not None
-        return (self.field @ np.ascontiguousarray(vectors).view(float)).view(complex)
+        return real_times(self.field, vectors)
 
     def evaluate(self) -> None:
         """Bring the factors and the cost up to date with the parameters."""
@@ -90,6 +89,18 @@ def diagonal(matrices: NDArray[Any]) -> NDArray[Any]:
 
 def squared(values: Complex) -> Real:
     return values.real**2 + values.imag**2
+
+
+def real_times(matrices: Real, columns: Complex) -> Complex:
+    """matrices @ columns in real arithmetic, and in the columns' precision."""
+    parts = np.ascontiguousarray(columns).view(columns.real.dtype)
+    return (matrices.astype(parts.dtype, copy=False) @ parts).view(columns.dtype)
+
+
+def column_products(left: Complex, right: Complex) -> Real:
+    """Re(l^H r) for each pair of columns of (B, M, N) arrays whose rows are contiguous."""
+    both = np.einsum("bmn,bmn->bn", left.view(left.real.dtype), right.view(right.real.dtype))
+    return both[:, ::2] + both[:, 1::2]
 
 
 def concentration(data: Complex) -> Real:

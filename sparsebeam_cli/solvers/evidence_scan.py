@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Index, Real
-from sparsebeam_cli.solvers.evidence_fit import Fit, Mask, diagonal
+from sparsebeam_cli.solvers.evidence_fit import Fit, Mask, column_products, diagonal
 
 SIGNIFICANT = 3.0  # standard deviations
 
@@ -95,11 +95,11 @@ def _outputs(
     for start in range(0, bins.size, step):
         part = slice(start, start + step)
         transfer = columns.whole(bins.ravel()[part])
-        outputs = np.matmul(filters[part], transfer, out=buffer[: len(transfer)]).view(np.float32)
-        measured = _energy(outputs[:, :rank])
+        outputs = np.matmul(filters[part], transfer, out=buffer[: len(transfer)])
+        measured = column_products(outputs[:, :rank], outputs[:, :rank])
         expected = np.broadcast_to(columns.norms**2, measured.shape)
         if not is_white:
-            expected = _energy(outputs[:, rank:])
+            expected = column_products(outputs[:, rank:], outputs[:, rank:])
         strongest[part] = (measured / expected).max(axis=1)
         if bins.shape[1] == 1:
             sums[0, part], sums[1, part] = expected, measured
@@ -108,12 +108,6 @@ def _outputs(
             sums[:, 0] += [term.sum(axis=0, dtype=float) for term in terms]
     useful_bins = 1.0 if bins.shape[1] == 1 else sums[0] ** 2 / sums[2]
     return sums[0], sums[1], useful_bins, strongest.reshape(bins.shape)
-
-
-def _energy(parts: Real) -> Real:
-    """The squared norm of each complex column that is stored as real and imaginary parts."""
-    both = np.einsum("bmn,bmn->bn", parts, parts)
-    return both[:, ::2] + both[:, 1::2]
 
 
 def choose(fit: Fit, ratio: Real, margin: Real, edges: Index) -> tuple[Mask, Mask]:

@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Real
+from sparsebeam_cli.solvers.evidence_fit import column_products
 
 # (K, D) parameters -> (F, M, K, 1 + D): each source's column, then its derivatives.
 Steer = Callable[[Real], Complex]
@@ -160,9 +161,7 @@ class Fit:
         residual = self.residual[bins] / np.sqrt(self.variance[bins])[:, None]
         inside = basis.conj().mT @ residual
         probes = np.concatenate([basis, residual - basis @ inside], axis=2)
-        parts = candidates.view(candidates.real.dtype)
-        squares = np.einsum("bmn,bmn->bn", parts, parts)
-        lengths = squares[:, ::2] + squares[:, 1::2]
+        lengths = column_products(candidates, candidates)
         along = probes.conj().mT.astype(candidates.dtype) @ candidates
         known_parts, new_parts = along[:, : basis.shape[2]], along[:, basis.shape[2] :]
         shares = abs(known_parts) ** 2 / lengths[:, None]
