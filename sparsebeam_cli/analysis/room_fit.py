@@ -47,6 +47,7 @@ _DOMINANT_SHARE = 0.15
 _SMEAR = 2.0
 _START_LEVELS = (0.1, 0.5)
 _LEAST_START_DEG = 10.0
+_FLAT = 0.01  # an array's height over its width
 
 
 class RoomFit(NamedTuple):
@@ -163,7 +164,7 @@ def _grow(
         offsets = np.r_[fit.parameters.ravel(), _start(problem, charts)].reshape(charts.lower.shape)
         steer = partial(charts.steering, model, frequency_hz)
         trial = CovarianceFit(field, steer(offsets), offsets, np.c_[fit.levels, levels[:, best]])
-        trial = refine(trial, steer, charts.lower, charts.upper)
+        trial = refine(trial, steer, charts.lower, charts.upper, _folds(problem, charts))
         gained = (fit.costs - trial.costs) / trial.dispersion
         if cells and gained.mean() < needed and gained[loud].max(initial=0) < _TONE:
             break
@@ -224,6 +225,16 @@ def _frees_elevation(problem: Problem) -> bool:
 def _charts(problem: Problem, cells: list[int]) -> Charts:
     charts = Charts.around(problem.grid, np.array(cells))
     return charts.with_any_elevation() if _frees_elevation(problem) else charts
+
+
+def _folds(problem: Problem, charts: Charts) -> Real | float:
+    """The offsets of the horizon, about which a flat, level array hears the same both ways."""
+    extents_m = np.ptp(problem.model.mics_m, axis=0)
+    if problem.grid.kind != "directions" or extents_m[2] > _FLAT * extents_m.max():
+        return np.inf
+    steps_deg = charts.steps[..., 1]
+    folds = np.full_like(steps_deg, np.inf)
+    return np.divide(-charts.origins[:, 1:], steps_deg, out=folds, where=steps_deg != 0)
 
 
 def _start(problem: Problem, charts: Charts) -> Real:

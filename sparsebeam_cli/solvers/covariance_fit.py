@@ -17,6 +17,7 @@ from sparsebeam_cli.solvers.subspace_fit import Steer
 NOISE_TERMS = 2  # white and diffuse, ahead of the sources in `levels`
 _LEAST_WHITE = 3e-3  # of the mean channel power: no microphone is matched better than that
 _MOST_STEPS = 12
+_LEAST_REACH = 0.5  # of a step from a fold
 _SETTLED = 0.05  # gain of a step in a mean bin, in units of the dispersion
 
 
@@ -170,14 +171,20 @@ def _eliminated(system: Real) -> Real:
     return np.ascontiguousarray(rows[:, len(rows) :].transpose(2, 0, 1))
 
 
-def refine(fit: CovarianceFit, steer: Steer, lower: Real, upper: Real) -> CovarianceFit:
-    """Fisher scoring within bounds."""
+def refine(
+    fit: CovarianceFit, steer: Steer, lower: Real, upper: Real, folds: Real | float = np.inf
+) -> CovarianceFit:
+    """Fisher scoring within bounds. The model is symmetric about each parameter's value in `folds`.
+
+    The information vanishes there though the curvature does not, and plain steps would overshoot.
+    """
     length = 1.0
     for _ in range(_MOST_STEPS):
         level_step, level_slopes, information, score = fit.scoring
         at = fit.parameters.ravel()
         free = np.where(score > 0, at < upper.ravel(), at > lower.ravel())
-        damping = np.diag(1e-3 * information.diagonal() + 1e-2 * fit.dispersion)
+        bend = abs(score) / (abs(fit.parameters - folds).ravel() + _LEAST_REACH)
+        damping = np.diag(1e-3 * information.diagonal() + 1e-2 * fit.dispersion + bend)
         step = np.linalg.solve(information * np.outer(free, free) + damping, score * free)
         moved = (at + length * step).reshape(lower.shape).clip(lower, upper)
         levels = fit.levels + length * level_step - level_slopes @ (moved.ravel() - at)
