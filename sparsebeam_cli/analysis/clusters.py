@@ -1,6 +1,7 @@
 """Peaks and hills of a map on any grid, through its neighbour graph."""
 
-from itertools import pairwise, product
+from itertools import accumulate, pairwise, product
+from operator import itemgetter
 
 import numpy as np
 
@@ -35,8 +36,8 @@ def spread_cells(size: int, count: int) -> Index:
 
 def poles(grid: Grid) -> list[tuple[Index, Index]]:
     """The cells of each pole that a grid of directions holds, and those of the ring beside it."""
-    elevations_deg = grid.axes.get("elevation_deg", np.empty(0))
-    if len(grid.axes) < 2 or len(elevations_deg) < 2:
+    elevations_deg = grid.axes.get("elevation_deg")
+    if elevations_deg is None or len(grid.axes) < 2 or len(elevations_deg) < 2:
         return []
     cells = np.arange(grid.size).reshape(grid.shape)
     ends = [(end, inner) for end, inner in ((0, 1), (-1, -2)) if is_pole(elevations_deg[end])]
@@ -60,23 +61,21 @@ def hills(grid: Grid, power: Real, least: float, shallow: float = 0.3) -> list[I
 
     Two hills are one where the pass between them reaches the share `shallow` of the lower top.
     """
-    cells = np.flatnonzero(power > least)
-    cells = cells[np.argsort(-power[cells], kind="stable")]
+    (cells,) = (power > least).nonzero()
+    cells = cells[(-power[cells]).argsort(kind="stable")]
+    top: Index = np.arange(len(cells))
     rank = np.full(grid.size, grid.size)
-    rank[cells] = np.arange(len(cells))
+    rank[cells] = top
     first, second = rank[_touching(grid, cells)]
     lower = np.maximum(first, second)
     joined = lower < grid.size
     higher, lower = np.minimum(first, second)[joined], lower[joined]
-    top: Index = np.arange(len(cells))
     np.minimum.at(top, lower, higher)
     top = _roots(top)
-    passes = np.flatnonzero(top[higher] != top[lower])
-    if len(passes):
+    ends = np.array([lower, top[higher], top[lower]])
+    if passes := ends.T[ends[1] != ends[2]].tolist():
         height, parent = power[cells], np.arange(len(cells))
-        passes = passes[np.argsort(lower[passes], kind="stable")]
-        ends = np.stack([top[higher[passes]], top[lower[passes]], lower[passes]], axis=1)
-        for one, other, saddle in ends.tolist():
+        for saddle, one, other in sorted(passes, key=itemgetter(0)):
             one, other = sorted((_root(parent, one), _root(parent, other)))
             if height[saddle] >= shallow * height[other]:
                 parent[other] = one
@@ -108,9 +107,9 @@ def components(linked: Mask) -> list[Index]:
 
 
 def _split_by(labels: Index, members: Index) -> list[Index]:
-    order = np.argsort(labels, kind="stable")
-    labels, members = labels[order], members[order]
-    cuts = [0, *(np.flatnonzero(labels[1:] != labels[:-1]) + 1).tolist(), len(labels)]
+    members = members[labels.argsort(kind="stable")]
+    sizes = np.bincount(labels)
+    cuts = accumulate(sizes[sizes.nonzero()].tolist(), initial=0)
     return [members[start:stop] for start, stop in pairwise(cuts)]
 
 

@@ -6,6 +6,7 @@ from sparsebeam_cli.datatypes import Complex, Index, Real
 from sparsebeam_cli.physics.noise import diffuse_modes
 from sparsebeam_cli.physics.propagation import Paths, phasors
 from sparsebeam_cli.problem import Problem
+from sparsebeam_cli.solvers.evidence_fit import diagonal, in_basis, real_times
 
 _DIFFUSE_TO_WHITE = np.r_[0, np.geomspace(0.03, 3e4, 13)][:, None]
 _MOST_BINS, _MOST_ENTRIES = 256, 2**18
@@ -77,21 +78,25 @@ def _likelihood_gains(
     """What each further source adds in a mean bin, with the best kind of noise before and after."""
     spectra = problem.spectra.select(bins)
     channels, snapshots = len(problem.model.mics_m), spectra.n_independent
-    csm = spectra.csm / spectra.channel_power.sum(axis=1)[:, None, None]
-    # A few snapshots do not show each channel's own level, but the sources' interference.
-    own_levels = np.diagonal(csm, axis1=1, axis2=2).real + 2 / (channels * snapshots)
-    modes, mode_levels = _diffuse_noise(problem, bins, csm)
-    levels = np.array([own_levels, mode_levels])
-    whiteners = np.array([np.broadcast_to(np.eye(channels), modes.shape), modes])
-    whiteners /= np.sqrt(levels)[..., None]
-    if whitener is not None:  # triangular
-        whiteners = np.concatenate([whiteners, whitener[None, bins]])
-        levels = np.r_[levels, abs(np.diagonal(whiteners[2:], axis1=2, axis2=3)) ** -2]
-    whitened = whiteners @ csm @ whiteners.conj().mT
-    whole = np.einsum("nfmm->nf", whitened).real
-    whitened /= whole[..., None, None]
+    csm, powers = spectra.csm.astype(complex, copy=False), spectra.channel_power
     transfer = phasors(spectra.frequency_hz, paths)[..., : channels - 1]
-    gains, unevenness = _nested_gains(whitened, np.linalg.qr(whiteners @ transfer).Q)
+    # A few snapshots do not show each channel's own level, but the sources' interference.
+    own_levels = powers / powers.sum(axis=1, keepdims=True) + 2 / (channels * snapshots)
+    model = problem.model
+    values, modes = diffuse_modes(model.mics_m, spectra.frequency_hz, model.medium.sound_speed_m_s)
+    in_modes = in_basis(modes, csm)
+    mode_levels = _diffuse_levels(values, diagonal(in_modes).real / powers.sum(axis=1)[:, None])
+    # For each kind of noise: the CSM and the sources in a basis where it is diagonal, and that.
+    kinds = [(csm, transfer, own_levels), (in_modes, real_times(modes, transfer), mode_levels)]
+    if whitener is not None:  # triangular
+        scales = abs(diagonal(whitener[bins]))
+        turn = whitener[bins] / scales[..., None]
+        kinds.append((turn @ csm @ turn.conj().mT, turn @ transfer, scales**-2))
+    whitened, seen, levels = map(np.array, zip(*kinds, strict=True))
+    whole = (diagonal(whitened).real / levels).sum(axis=2)
+    scales = 1 / np.sqrt(levels * whole[..., None])
+    whitened *= scales[..., None] * scales[..., None, :]
+    gains, unevenness = _nested_gains(whitened, np.linalg.qr(scales[..., None] * seen).Q)
     empty = (np.log(levels).sum(axis=2) + channels * np.log(whole)).mean(axis=1)
     empty[0] += channels / (2 * snapshots + 4)  # what fitting each channel's level gains by chance
     if not diffuse:
@@ -125,11 +130,9 @@ def _nested_gains(csm: Complex, basis: Complex) -> tuple[Real, Real]:
     return gains.mean(axis=-2), (squares / rest**2).clip(0, 1).mean(axis=-2)
 
 
-def _diffuse_noise(problem: Problem, bins: Index, csm: Complex) -> tuple[Real, Real]:
-    """The modes (rows) and their levels, of the mix of white and diffuse noise nearest each CSM."""
-    model, frequency_hz = problem.model, problem.spectra.frequency_hz[bins]
-    values, modes = diffuse_modes(model.mics_m, frequency_hz, model.medium.sound_speed_m_s)
-    measured = np.vecdot(modes, modes @ csm.real).clip(min=1e-12)
+def _diffuse_levels(values: Real, measured: Real) -> Real:
+    """The mix of white noise and a diffuse field's `values` that is nearest `measured`, (F, M)."""
     variances = 1 + _DIFFUSE_TO_WHITE * values[:, None]
-    cost = np.log(variances).mean(axis=2) + np.log((measured[:, None] / variances).mean(axis=2))
-    return modes, variances[np.arange(len(bins)), cost.argmin(axis=1)]
+    ratios = measured.clip(min=1e-12)[:, None] / variances
+    cost = np.log(variances).sum(axis=2) + values.shape[1] * np.log(ratios.sum(axis=2))
+    return variances[np.arange(len(values)), cost.argmin(axis=1)]

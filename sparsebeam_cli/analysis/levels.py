@@ -27,8 +27,8 @@ def source_factor(problem: Problem, estimates: Sequence[Estimate], bin: int) -> 
 def group_power(problem: Problem, estimates: Sequence[Estimate], groups: Sequence[Index]) -> Real:
     """(F, G): the mean-square pressure that each group of cells causes at the reference."""
     members = np.zeros((len(groups), problem.grid.size))
-    for row, cells in zip(members, groups, strict=True):
-        row[cells] = 1
+    for group, cells in enumerate(groups):
+        members[group][cells] = 1
     power = np.zeros((len(estimates), len(groups)))
     blurred = {}
     for bin, estimate in enumerate(estimates):
@@ -39,7 +39,7 @@ def group_power(problem: Problem, estimates: Sequence[Estimate], groups: Sequenc
             blurred[bin] = field
         else:
             factor = source_factor(problem, estimates, bin)
-            summed = members[:, factor.cells] @ factor.rows
+            summed = members.take(factor.cells, axis=1).dot(factor.rows)
             power[bin] = np.vecdot(summed, summed).real
     for block in row_blocks(len(blurred), problem.model.paths.gain.size) if blurred else ():
         bins = list(blurred)[block]

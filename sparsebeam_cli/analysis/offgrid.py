@@ -123,7 +123,7 @@ def summits(grid: Grid, maps: Real, cells: Index) -> Real:
 
 
 def cell_paths(model: Propagation, cells: Index) -> Paths:
-    return Paths(model.paths.delay_s[:, cells], model.paths.gain[:, cells])
+    return Paths(model.paths.delay_s.take(cells, axis=1), model.paths.gain.take(cells, axis=1))
 
 
 def points_of(grid: Grid, places: Real) -> Real:
@@ -144,9 +144,10 @@ def signatures(paths: Paths, frequency_hz: float) -> Real:
     In radians: their beams overlap by about exp(-d^2), and 1.9 is Rayleigh's limit. It is one
     measure of "near" for every kind of grid, array and frequency.
     """
-    parts = np.stack([2 * np.pi * frequency_hz * paths.delay_s, np.log(paths.gain)])
-    parts -= parts.mean(axis=1, keepdims=True)
-    return parts.reshape(-1, parts.shape[2]).T / np.sqrt(parts.shape[1])
+    channels, count = paths.gain.shape
+    parts = np.array([2 * np.pi * frequency_hz * paths.delay_s, np.log(paths.gain)])
+    parts -= np.add.reduce(parts, axis=1, keepdims=True) / channels
+    return parts.reshape(-1, count).T / channels**0.5
 
 
 def separations(signature: Real) -> Real:

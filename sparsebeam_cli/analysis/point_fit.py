@@ -39,6 +39,8 @@ def most_points(problem: Problem) -> int:
 
 def centre_frequency(problem: Problem, loudness: Real) -> float:
     """The frequency that stands for the band's resolution. Quiet bins resolve sources too."""
+    if len(loudness) == 1:
+        return float(problem.spectra.frequency_hz[0])
     say = np.sqrt(loudness / loudness.max())
     return float(np.sqrt(say @ problem.spectra.frequency_hz**2 / say.sum()))
 

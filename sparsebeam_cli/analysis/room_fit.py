@@ -69,10 +69,10 @@ def is_reverberant(problem: Problem, loudness: Real, fit: Fit) -> bool:
 
 
 def _is_band(problem: Problem, loudness: Real, channels_if_narrow: int, if_wide: int) -> bool:
-    frequency_hz = problem.spectra.frequency_hz[loudness > 0]
-    most_channels = if_wide if frequency_hz[-1] > 1.8 * frequency_hz[0] else channels_if_narrow
-    channels = len(problem.model.mics_m)
-    return len(frequency_hz) >= (6 if channels <= 8 else 12) and channels <= most_channels
+    frequency_hz, channels = problem.spectra.frequency_hz[loudness > 0], len(problem.model.mics_m)
+    if len(frequency_hz) < (6 if channels <= 8 else 12):
+        return False
+    return channels <= (if_wide if frequency_hz[-1] > 1.8 * frequency_hz[0] else channels_if_narrow)
 
 
 def room_rows(

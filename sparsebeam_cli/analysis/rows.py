@@ -1,5 +1,7 @@
 """The columns of the source table, and how places on a grid become a row."""
 
+from functools import cache
+
 import numpy as np
 
 from sparsebeam_cli.datatypes import Grid, Real, Source
@@ -38,12 +40,13 @@ def extended_row(
 
 def moments(grid: Grid, places: Real, shares: Real) -> tuple[Real, Real]:
     """Mean and variance of each coordinate; azimuths are taken the short way round."""
-    offsets = places - places[shares.argmax()]
+    anchor = places[shares.argmax()]
+    offsets = places - anchor
     if grid.wraps:
         offsets[:, 0] = (offsets[:, 0] + 180) % 360 - 180
     shares = shares / shares.sum()
-    mean = shares @ offsets
-    return places[shares.argmax()] + mean, shares @ (offsets - mean) ** 2
+    mean = shares.dot(offsets)
+    return anchor + mean, shares.dot((offsets - mean) ** 2)
 
 
 def _coordinates(grid: Grid, place: Real) -> dict[str, float]:
@@ -66,5 +69,6 @@ def _free_axes(grid: Grid) -> list[str]:
     return list(grid.coordinates if grid.kind == "points" else grid.axes)
 
 
+@cache
 def _column(axis: str, what: str) -> str:
     return axis.replace("_", f"_{what}_")

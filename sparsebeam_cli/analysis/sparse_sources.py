@@ -15,7 +15,6 @@ from sparsebeam_cli.analysis.rows import extended_row, moments, point_row
 from sparsebeam_cli.analysis.whitened import Whitened
 from sparsebeam_cli.datatypes import Complex, Estimate, Index, Real, Source
 from sparsebeam_cli.physics.propagation import Paths
-from sparsebeam_cli.physics.regions import Mask
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.subspace_fit import Fit
 
@@ -40,19 +39,23 @@ def sparse_sources(
 ) -> list[Source]:
     loudness = weights * problem.spectra.channel_power.sum(axis=1)
     power = with_poles_gathered(problem.grid, power)
-    groups = hills(problem.grid, power, _FAINTEST_CELL * power.max(), _SHALLOW)
-    masses = np.array([power[cells].sum() for cells in groups])
-    count = min(np.count_nonzero(masses > _RANGE / 2 * masses.max()), _MOST_HILLS)
-    groups = [groups[index] for index in np.argsort(-masses)[:count]]
+    faintest = _FAINTEST_CELL * power.max()
+    groups = hills(problem.grid, power, faintest, _SHALLOW)
+    masses = [float(power[cells].sum()) for cells in groups]
+    order = sorted(range(len(groups)), key=masses.__getitem__, reverse=True)[:_MOST_HILLS]
+    order = [index for index in order if masses[index] > _RANGE / 2 * masses[order[0]]]
+    groups, masses = [groups[index] for index in order], [masses[index] for index in order]
     in_a_room = suits_room_fit(problem, loudness)
     if not in_a_room:
         centre_hz = centre_frequency(problem, loudness)
         bodies = [cells[power[cells] > _SHALLOW * power[cells[0]]] for cells in groups]
         radii = [_block_radius(problem, power, cells, centre_hz) for cells in bodies]
-        if _is_blocky(np.sort(masses)[::-1][:count], np.array(radii) > 0):
-            return _hill_rows(problem, estimates, weights, power, groups, bodies, radii, centre_hz)
+        if _is_blocky(masses, radii):
+            if not _hills_stand_out(problem, estimates, loudness, power, bodies, radii, centre_hz):
+                return []
+            return _hill_rows(problem, estimates, weights, power, groups, radii, centre_hz)
         data = Whitened.by(_noise(problem, estimates), problem.spectra)
-        mapped = power > _FAINTEST_CELL * power.max()
+        mapped = power > faintest
         fit = PointFit(problem, data, loudness, mapped, *_seeds(problem, power, bodies, centre_hz))
         in_a_room = is_reverberant(problem, loudness, fit.fit)
         if not in_a_room and _is_a_surface(problem, estimates, loudness, fit.fit):
@@ -93,14 +96,14 @@ def _is_a_surface(
 
 def _explained(estimates: Sequence[Estimate], loudness: Real) -> float:
     shares = [each.diagnostics.get("explained", 0.0) for each in estimates]
-    return float(loudness @ shares / loudness.sum())
+    return float(loudness.dot(shares) / loudness.sum())
 
 
-def _is_blocky(masses: Real, is_block: Mask) -> bool:
+def _is_blocky(masses: list[float], radii: list[float]) -> bool:
     """Whether the map draws its extended sources as blocks, rather than as beads."""
-    spots = masses[~is_block]
-    few_spots = np.count_nonzero(spots > _UNTESTED_RANGE * masses[0]) <= _FEW_SPOTS
-    return bool(is_block.any() and (few_spots or spots.sum() < masses.sum() / 10))
+    spots = [mass for mass, radius in zip(masses, radii, strict=True) if not radius]
+    few_spots = sum(mass > _UNTESTED_RANGE * masses[0] for mass in spots) <= _FEW_SPOTS
+    return any(radii) and (few_spots or sum(spots) < sum(masses) / 10)
 
 
 def _block_radius(problem: Problem, power: Real, cells: Index, centre_hz: float) -> float:
@@ -109,8 +112,9 @@ def _block_radius(problem: Problem, power: Real, cells: Index, centre_hz: float)
     """
     if len(cells) < _BROAD_CELLS:
         return 0.0
-    shares = power[cells] / power[cells].sum()
-    count = 1 / (shares @ shares)
+    shares = power[cells]
+    shares /= shares.sum()
+    count = 1 / float(shares.dot(shares))
     if count < _BROAD_CELLS:
         return 0.0
     if count < len(problem.grid.axes) * _BROAD_CELLS:
@@ -118,10 +122,28 @@ def _block_radius(problem: Problem, power: Real, cells: Index, centre_hz: float)
         if length < _LONG_CELLS:
             return 0.0
     signature = signatures(cell_paths(problem.model, cells), centre_hz)
-    offsets = signature - shares @ signature
-    radius = float(np.sqrt(shares @ np.vecdot(offsets, offsets)))
+    offsets = signature - shares.dot(signature)
+    radius = float(shares.dot(np.vecdot(offsets, offsets))) ** 0.5
     plateau = count > max(_FLAT * len(cells), 2 * _BROAD_CELLS * len(problem.grid.axes))
     return radius if radius > _BROAD or plateau else 0.0
+
+
+def _hills_stand_out(
+    problem: Problem,
+    estimates: Sequence[Estimate],
+    loudness: Real,
+    power: Real,
+    bodies: list[Index],
+    radii: list[float],
+    centre_hz: float,
+) -> bool:
+    model = problem.model
+    beams = sum((1 + 2 * radius) ** len(problem.grid.axes) for radius in radii)
+    # Noise is not explained by a few beams, so most maps need no closer test.
+    if _explained(estimates, loudness) >= _EXPLAINED and beams <= 0.75 * len(model.mics_m):
+        return True
+    cover = _cover(problem, np.concatenate(bodies), power, centre_hz)
+    return _stand_out(problem, estimates, loudness, cell_paths(model, cover), fitted=False)
 
 
 def _hill_rows(
@@ -130,39 +152,30 @@ def _hill_rows(
     weights: Real,
     power: Real,
     groups: list[Index],
-    bodies: list[Index],
     radii: list[float],
     centre_hz: float,
 ) -> list[Source]:
     """Each hill at its centroid, with the power of its summed field."""
-    grid, model = problem.grid, problem.model
-    loudness = weights * problem.spectra.channel_power.sum(axis=1)
-    beams = sum((1 + 2 * radius) ** len(grid.axes) for radius in radii)
-    # Noise is not explained by a few beams, so most maps need no closer test.
-    if _explained(estimates, loudness) < _EXPLAINED or beams > 0.75 * len(model.mics_m):
-        cover = _cover(problem, np.concatenate(bodies), power, centre_hz)
-        if not _stand_out(problem, estimates, loudness, cell_paths(model, cover), fitted=False):
-            return []
-    joined = [np.array([index]) for index in range(len(groups))]
+    grid = problem.grid
     if radii.count(0) > 1:
         tops, spots = np.array([cells[0] for cells in groups]), np.equal(radii, 0)
-        near = separations(signatures(cell_paths(model, tops), centre_hz)) < _SAME_SPOT
+        near = separations(signatures(cell_paths(problem.model, tops), centre_hz)) < _SAME_SPOT
         joined = components(near & spots & spots[:, None])
-    groups = [np.concatenate([groups[index] for index in part]) for part in joined]
+        groups = [np.concatenate([groups[index] for index in part]) for part in joined]
+        radii = [radii[part[0]] for part in joined]
     for pole, _ in poles(grid):
         groups = [np.union1d(c, pole) if np.isin(c, pole).any() else c for c in groups]
-    rows = []
-    for part, cells, level in zip(
-        joined, groups, weights @ group_power(problem, estimates, groups), strict=True
-    ):
+    rows, shares = [], [power[cells] for cells in groups]
+    levels = weights.dot(group_power(problem, estimates, groups)).tolist()
+    for cells, own, radius, level in zip(groups, shares, radii, levels, strict=True):
         places = places_of(grid, cells)
-        if radii[part[0]]:
-            rows.append(extended_row(grid, places, power[cells], level))
+        if radius:
+            rows.append(extended_row(grid, places, own, level))
         else:
-            rows.append(point_row(grid, moments(grid, places, power[cells])[0], level))
+            rows.append(point_row(grid, moments(grid, places, own)[0], level))
     # An in-phase block is far louder than its cells together, and must not hide what stands out.
-    least = _BESIDE_A_BLOCK * max(power[cells].sum() for cells in groups)
-    least = min(least, _UNTESTED_RANGE * max(row.power for row in rows))
+    least = _BESIDE_A_BLOCK * max(own.sum() for own in shares)
+    least = min(least, _UNTESTED_RANGE * max(levels))
     return [row for row in rows if row.power > least]
 
 

@@ -11,7 +11,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Real
-from sparsebeam_cli.solvers.evidence_fit import column_products, diagonal, real_times, squared
+from sparsebeam_cli.solvers.evidence_fit import (
+    column_products,
+    diagonal,
+    in_basis,
+    real_times,
+    squared,
+)
 from sparsebeam_cli.solvers.subspace_fit import Steer
 
 NOISE_TERMS = 2  # white and diffuse, ahead of the sources in `levels`
@@ -33,7 +39,7 @@ class Field:
 
     @classmethod
     def of(cls, csm: Complex, diffuse: Real, modes: Real, doubt: Real, snapshots: float) -> Self:
-        csm = real_times(modes, real_times(modes, csm).conj().mT)
+        csm = in_basis(modes, csm)
         diagonal(csm)[...] += doubt[:, None]
         return cls(modes, diffuse, csm, doubt, snapshots)
 

@@ -97,6 +97,11 @@ def real_times(matrices: Real, columns: Complex) -> Complex:
     return (matrices.astype(parts.dtype, copy=False) @ parts).view(columns.dtype)
 
 
+def in_basis(rows: Real, csm: Complex) -> Complex:
+    """rows @ csm @ rows^T."""
+    return real_times(rows, real_times(rows, csm).mT).conj()
+
+
 def column_products(left: Complex, right: Complex) -> Real:
     """Re(l^H r) for each pair of columns of (B, M, N) arrays whose rows are contiguous."""
     both = np.einsum("bmn,bmn->bn", left.view(left.real.dtype), right.view(right.real.dtype))
