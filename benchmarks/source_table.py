@@ -11,12 +11,13 @@ import numpy as np
 from sparsebeam_cli.analysis.sources import find_sources
 from sparsebeam_cli.estimators.table import DEFAULT_METHOD, METHODS
 from sparsebeam_cli.physics import grids
-from tests.truth import SPEED_M_S, add_noise, gaussian, monopoles, problem_of, spiral, steps
+from tests.truth import SPEED_M_S, add_noise, gaussian, monopoles, problem_of, ring, spiral, steps
 
 MICS_M = spiral()
 GRID = grids.positions(steps(-0.5, 0.5, 0.025), steps(-0.5, 0.5, 0.025), 1.0)
 FREQUENCY_HZ, SNAPSHOTS, SNR_DB = 1000.0, 200, 20.0
 POWERS = np.array([1, 10**-1.4])
+RING_M, RING_HZ, CIRCLE = ring(8, 0.08), 2000.0, grids.directions(steps(0, 358, 2))
 
 
 class Draw(NamedTuple):
@@ -103,6 +104,34 @@ def noise_alone(seed, kind, snapshots=SNAPSHOTS, name=DEFAULT_METHOD):
     return table(problem_of(noise, FREQUENCY_HZ, MICS_M, GRID), name)
 
 
+def ring_waves(azimuths_deg):
+    """(8, K): plane waves of 2 kHz on `RING_M`."""
+    turn = np.radians(azimuths_deg)
+    return np.exp(2j * np.pi * RING_HZ / SPEED_M_S * RING_M[:, :2] @ [np.cos(turn), np.sin(turn)])
+
+
+def coherent_three(seed, name, snapshots=1):
+    """Sources of 0, -3 and -6 dB at 25 dB SNR: how many have a row, and how many rows there are."""
+    rng = np.random.default_rng(seed)
+    azimuths_deg = rng.uniform(0, 360) + rng.permutation([0, 120, 240]) + rng.uniform(-25, 25, 3)
+    amplitudes = 10 ** (np.r_[0, -3, -6] / 20) * np.exp(2j * np.pi * rng.random(3))
+    clean = np.outer(ring_waves(azimuths_deg) @ amplitudes, gaussian(rng, snapshots))
+    rows = table(problem_of(add_noise(rng, clean, 25), RING_HZ, RING_M, CIRCLE), name)
+    apart_deg = azimuths_deg[:, None] - [row.coordinates["azimuth_deg"] for row in rows]
+    return (abs((apart_deg + 180) % 360 - 180) < 10).any(axis=1).sum(), len(rows)
+
+
+def ring_noise(seed, name, diffuse):
+    """The table of one snapshot of noise."""
+    rng = np.random.default_rng(seed)
+    noise = gaussian(rng, len(RING_M), 1)
+    if diffuse:
+        directions = rng.standard_normal((3, 400))
+        delays_s = RING_M @ (directions / np.linalg.norm(directions, axis=0)) / SPEED_M_S
+        noise += np.exp(2j * np.pi * RING_HZ * delays_s) @ gaussian(rng, 400, 1)
+    return table(problem_of(noise, RING_HZ, RING_M, CIRCLE), name)
+
+
 def bound_ratios(draws: Draw):
     """The rms position error over the Cramer-Rao bound, for the strong and the weak source."""
     return np.sqrt(np.nanmean((draws.offsets_m / draws.bounds_m) ** 2, axis=(0, 2)))
@@ -131,6 +160,16 @@ def main(count):
     for kind in ("white", "unequal", "diffuse"):
         listed = [bool(noise_alone(seed, kind)) for seed in range(count)]
         shares[f"Noise alone lists a source, {kind}"] = np.mean(listed)
+    for name in (DEFAULT_METHOD, "cbf"):
+        found, listed = np.transpose([coherent_three(seed, name) for seed in range(count)])
+        shares[f"Ring, one snapshot, {name}: exactly the three"] = np.mean(
+            (found == 3) & (listed == 3)
+        )
+        shares[f"Ring, one snapshot, {name}: no row"] = np.mean(listed == 0)
+        for diffuse in (False, True):
+            listed = [bool(ring_noise(seed, name, diffuse)) for seed in range(count)]
+            kind = "diffuse" if diffuse else "white"
+            shares[f"Ring, one snapshot, {name}: {kind} noise lists a source"] = np.mean(listed)
     for title, share in shares.items():
         print(f"{title}: {share:.1%}")
     print(

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Complex, Index, Real
-from sparsebeam_cli.physics.noise import diffuse_modes
+from sparsebeam_cli.analysis.wavefront import fewest_points, main_wave
+from sparsebeam_cli.datatypes import Complex, Index, Real, Spectra
+from sparsebeam_cli.physics.noise import diffuse_coherence, diffuse_modes
 from sparsebeam_cli.physics.propagation import Paths, phasors
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.evidence_fit import diagonal, in_basis, real_times
@@ -15,6 +16,14 @@ _SMALL_ARRAY = 16
 _UNEVEN_FIELD = (4, 8, 24), (0.45, 1.25, 2.0)
 _BY_FEW_BINS = 2.5  # the same for a small array's loudest bins, which may well share one echo
 _FEW_BINS, _FEW_LOOKS, _FEW_MODES = 6, 3, 24
+_TONE = 0.8  # of a map's power, in three neighbouring bins
+_MANY_LOOKS = 16
+_UNLIKE_DIFFUSE = 8.0  # by this factor, less must be left of the data than of a diffuse field
+_LEAST_DIFFUSE_REST = 0.05  # with less outside its main wave, a diffuse field is one wave too
+_ONE_WAVE_NATS = 7.0
+# Noise passes this in under 1 % of snapshots. `Points.price` errs on the safe side with each axis.
+_PROOF_NATS, _AXIS_NATS = 7.0, 2.0
+_SAME_SOURCE = 0.9  # cosine of two columns
 _FURTHER_SOURCE = 3.0  # log-likelihood that fitting one more direction gains on noise
 
 
@@ -69,7 +78,84 @@ def count_above_noise(
             return 1 + int(np.cumsum(gains - chance).argmax())
         if len(loudness) <= most:
             break
-    return 0
+    if count := _count_to_fill(problem, loudest_bins(loudness, first), paths):
+        return count
+    # The rough places that a small array gives to coherent sources explain too little of them.
+    bin = int(loudness.argmax())
+    if (
+        channels > _SMALL_ARRAY
+        or loudness[max(bin - 1, 0) : bin + 2].sum() <= _TONE * loudness.sum()
+    ):
+        return 0
+    spectra = problem.spectra.select(slice(bin, bin + 1))
+    if spectra.n_independent < 2:
+        return _count_in_one_look(problem, spectra, paths)
+    return int(_is_one_wave(problem, spectra))
+
+
+def shares_left(problem: Problem, frequency_hz: Real, csm: Complex, paths: Paths) -> Real:
+    """(2, F, K): what the first 1, 2, ... sources leave of each CSM, and of a diffuse field."""
+    model = problem.model
+    basis = np.linalg.qr(phasors(frequency_hz, paths)[..., : len(model.mics_m) // 2]).Q
+    fields = np.array(
+        [csm, diffuse_coherence(model.mics_m, frequency_hz, model.medium.sound_speed_m_s)]
+    )
+    taken = np.vecdot(basis.mT, (fields @ basis).mT).real.cumsum(axis=-1)
+    return (1 - taken / diagonal(fields).real.sum(axis=-1, keepdims=True)).clip(min=1e-6)
+
+
+def _count_to_fill(problem: Problem, bins: Index, paths: Paths) -> int:
+    """How many sources it takes to leave far less than they would of a diffuse field; or 0.
+
+    The likelihood misses that where the little that is left is uneven, as a mismatch is.
+    """
+    spectra = problem.spectra.select(bins)
+    if len(bins) * spectra.bin_worth * spectra.n_independent < _MANY_LOOKS:
+        return 0
+    left, left_of_diffuse = shares_left(problem, spectra.frequency_hz, spectra.csm, paths)
+    ratio = _UNLIKE_DIFFUSE / (1 if len(problem.model.mics_m) <= _SMALL_ARRAY else 2)
+    filled = (ratio * left < left_of_diffuse).mean(axis=0) > 0.5
+    return int(filled.any() * (1 + filled.argmax()))
+
+
+def _is_one_wave(problem: Problem, spectra: Spectra) -> bool:
+    """Whether the channels of one bin are more coherent than any noise is in its snapshots."""
+    factor, channels = spectra.factor[0], len(problem.model.mics_m)
+    levels = np.linalg.norm(factor, axis=1, keepdims=True)
+    if np.count_nonzero(levels) <= channels / 2:
+        return False
+    rest = main_wave(factor / np.where(levels > 0, levels, 1))[1][1:].sum()
+    rest_of_diffuse = 1 - _modes(problem, spectra)[0][0, -1] / channels
+    ratio = max(_UNLIKE_DIFFUSE, np.exp(_ONE_WAVE_NATS / (spectra.n_independent - 1)))
+    return bool(rest_of_diffuse > max(_LEAST_DIFFUSE_REST, ratio * rest))
+
+
+def _count_in_one_look(problem: Problem, spectra: Spectra, paths: Paths) -> int:
+    """How many of the sources, at least 1, are among a few points that make up the one snapshot
+    of one bin; 0 if noise could be fitted as well.
+    """
+    wave, (frequency_hz,) = main_wave(spectra.factor[0])[0], spectra.frequency_hz
+    everywhere = np.ones(problem.grid.size, bool)
+    points = fewest_points(problem, frequency_hz, wave, everywhere, most=1 + len(wave) // 3)
+    if points is None:
+        return 0
+    # The proof is against white noise, and a diffuse field may do better than that.
+    values, modes = _modes(problem, spectra)
+    measured = abs(modes @ wave) ** 2
+    levels = _diffuse_levels(values, measured)
+    lead = -np.log(levels).sum() - len(wave) * np.log((measured / levels).sum())
+    if points.best_proof - lead < _PROOF_NATS - _AXIS_NATS * min(len(problem.grid.axes), 3):
+        return 0
+    listed, found = (
+        columns / np.linalg.norm(columns, axis=0)
+        for columns in (phasors(frequency_hz, paths), points.fields)
+    )
+    return max(1, int(np.cumprod(abs(listed.conj().T @ found).max(axis=1) > _SAME_SOURCE).sum()))
+
+
+def _modes(problem: Problem, spectra: Spectra) -> tuple[Real, Real]:
+    model = problem.model
+    return diffuse_modes(model.mics_m, spectra.frequency_hz, model.medium.sound_speed_m_s)
 
 
 def _likelihood_gains(
@@ -82,8 +168,7 @@ def _likelihood_gains(
     transfer = phasors(spectra.frequency_hz, paths)[..., : channels - 1]
     # A few snapshots do not show each channel's own level, but the sources' interference.
     own_levels = powers / powers.sum(axis=1, keepdims=True) + 2 / (channels * snapshots)
-    model = problem.model
-    values, modes = diffuse_modes(model.mics_m, spectra.frequency_hz, model.medium.sound_speed_m_s)
+    values, modes = _modes(problem, spectra)
     in_modes = in_basis(modes, csm)
     mode_levels = _diffuse_levels(values, diagonal(in_modes).real / powers.sum(axis=1)[:, None])
     # For each kind of noise: the CSM and the sources in a basis where it is diagonal, and that.

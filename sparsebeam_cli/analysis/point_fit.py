@@ -11,15 +11,17 @@ from sparsebeam_cli.analysis.smear import (
     above_leakage,
     focused_share,
     nearby_most,
+    smear_share,
     spread_hz,
 )
+from sparsebeam_cli.analysis.wavefront import FEW_CHANNELS, fewest_points, main_wave
 from sparsebeam_cli.analysis.whitened import Whitened
 from sparsebeam_cli.datatypes import Complex, Index, Real
 from sparsebeam_cli.physics.propagation import Paths
 from sparsebeam_cli.physics.regions import Mask
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.row_blocks import row_blocks
-from sparsebeam_cli.solvers.subspace_fit import Fit, Subspace, refine, signal_subspace
+from sparsebeam_cli.solvers.subspace_fit import LEAST_RIDGE, Fit, Subspace, refine, signal_subspace
 
 _FITTED_BINS = 32
 _ROUGH, _FINE = 3.0, 0.05  # log-likelihood left ungained; 0.05 is a third of a standard error
@@ -30,6 +32,12 @@ _SAME_PLACE = 0.1  # radians of `signatures`
 _MOST_SHIFT = 3.0  # standard errors
 _STALE_RIDGE = 8.0
 _TWINS = 0.965  # squared correlation of two columns
+_MISMATCH = 0.015  # the share of the power that common microphones can leave unexplained
+_REPEATED = 1.5  # independent bins
+_BY_GAINS = 2.0  # errors of gain alone have half the degrees of freedom, and mimic twice as well
+_OWN_BIN = 0.3  # a faint source with this share of some bin is a tone
+_ONE_WAVE = 0.9  # of a bin's power
+_PROOF_NATS = 4.0
 _STAND_IN = 0.2  # squared correlation of two amplitudes' errors
 
 
@@ -83,10 +91,13 @@ class PointFit:
                     break
                 self._loosen_prior()
                 self._look_past_smear()
+            self._drop_mismatch()
             if self._smear:
                 self._place_with_smear()
             else:
                 self._prune(_FINE)
+            if len(self._charts.cells) < len(offsets):
+                self._regain_coherent(int(loudness[self._bins].argmax()))
         self.places = self._charts.places(self.fit.parameters)
         self.paths = self._paths()
 
@@ -96,7 +107,7 @@ class PointFit:
         parts = list(row_blocks(len(weights), channels**2))
         data = [self._all_data] if len(parts) == 1 else map(self._all_data.select, parts)
         pieces = zip(parts, data, strict=True)
-        csm = np.sum([np.tensordot(weights[p], _unmixed(d, self.paths), 1) for p, d in pieces], 0)
+        csm = np.sum([np.tensordot(weights[p], d.unmixed(self.paths), 1) for p, d in pieces], 0)
         if not spread_hz(self.data.spectra):
             return csm
         shares = focused_share(self.data.spectra, self.paths)
@@ -169,6 +180,51 @@ class PointFit:
         start = Fit(replace(self._subspace, least_variance=least), self._steer, at)
         self.fit = refine(start, self._steer, lower, upper, _FINE)
 
+    def _drop_mismatch(self) -> None:
+        """The microphones' errors are the same in every bin, so their proof counts only once."""
+        while len(self._bins) > 1 and len(self._charts.cells) > 1 and self.fit.lost < _MISMATCH:
+            fit, charts = self.fit, self._charts
+            if fit.repeats * self._worth < _REPEATED:
+                return
+            used, parts = fit.subspace.used, fit.column_significance
+            worth = np.ones(used.shape[1])
+            worth[0] = 1 / (_BY_GAINS * fit.repeats * self._worth)
+            together = (parts @ worth).sum(axis=1) / self._chance_in((used @ worth).sum())
+            alone = parts[..., 0].max(axis=1) / (_BY_GAINS * chance_level(1, 1, self.problem))
+            proof = np.maximum(together, alone) / self._twins()
+            if proof.min() > 1:
+                return
+            self._drop(proof.argmin()[None], _ROUGH / 4, np.inf)
+            silenced = (fit.left_shares < 2 * _MISMATCH) & (self.fit.left_shares > _OWN_BIN)
+            if self.fit.lost > _MISMATCH or silenced.any():
+                self.fit, self._charts = fit, charts
+                return
+
+    def _regain_coherent(self, loudest: int) -> None:
+        """On a small array, coherent points may be significant together though none is alone, and
+        each is dropped in turn. The `loudest` fitted bin's wavefront is searched for such a set.
+        """
+        fit, charts, spectra = self.fit, self._charts, self.data.spectra
+        smear = smear_share(self.problem)[self._bins[loudest]]
+        if fit.lost < _MISMATCH + smear / 2 or fit.transfer.shape[1] > FEW_CHANNELS:
+            return
+        wave, shares = main_wave(spectra.select(slice(loudest, loudest + 1)).factor[0])
+        if shares[0] < _ONE_WAVE:
+            return
+        frequency_hz = spectra.frequency_hz[loudest]
+        points = fewest_points(self.problem, frequency_hz, wave, self._mapped, smear / 8)
+        misfit = float(fit.left_shares[loudest])
+        if points is None or points.proof(len(charts.cells), misfit) < _PROOF_NATS:
+            return
+        self._charts = points.charts
+        start = Fit(replace(self._subspace, ridge=LEAST_RIDGE), self._steer, points.offsets)
+        self.fit = self._refined(start.with_prior(), points.offsets, _FINE)
+        if self.fit.lost > fit.lost / 3:  # the other bins disagree
+            self.fit, self._charts = fit, charts
+        elif spread_hz(spectra):
+            self._subspace = self.fit.subspace
+            self._place_with_smear()
+
     def _prune(self, tolerance: float) -> None:
         self.fit = refine(self.fit, self._steer, self._charts.lower, self._charts.upper, tolerance)
         while len(self._charts.cells) > 1:
@@ -199,10 +255,7 @@ class PointFit:
         """Sources that may be chance, the likeliest first; of neighbours only one, as they can
         stand in for each other.
         """
-        units = self.fit.transfer / np.linalg.norm(self.fit.transfer, axis=1, keepdims=True)
-        likeness = (abs(units.conj().mT @ units) ** 2).mean(axis=0)
-        # Twins can mimic a dipole along any axis, which gives chance twice the room.
-        significance = self.fit.significance / (likeness > _TWINS).sum(axis=0).clip(max=2)
+        significance = self.fit.significance / self._twins()
         count = min(int(np.count_nonzero(significance < self._chance)), len(significance) - 1)
         order = np.argsort(significance)[:count]
         if count < 2:
@@ -214,6 +267,12 @@ class PointFit:
         for source in order:
             chosen[source] = overlap[source] @ chosen < _STAND_IN
         return order[chosen[order]]
+
+    def _twins(self) -> Index:
+        """2 for a twin, else 1: twins mimic a dipole along any axis, twice the room for chance."""
+        units = self.fit.transfer / np.linalg.norm(self.fit.transfer, axis=1, keepdims=True)
+        likeness = (abs(units.conj().mT @ units) ** 2).mean(axis=0)
+        return (likeness > _TWINS).sum(axis=0).clip(max=2)
 
     def _repeated(self) -> Index:
         """The weaker of two points that stand in one place."""
@@ -245,18 +304,3 @@ class PointFit:
             return True
         self.fit, self._charts = fit, charts
         return False
-
-
-def _unmixed(data: Whitened, paths: Paths) -> Complex:
-    """(F, K, K): the least-squares CSM of the sources in each bin, less the noise's part in it."""
-    channels, count = paths.gain.shape
-    transfer = data.transfer(paths)
-    gram = transfer.conj().mT @ transfer
-    focused = transfer.conj().mT @ data.csm @ transfer
-    inverse = np.linalg.inv(gram * (1 + 1e-9 * np.eye(count)))
-    whole = np.einsum("fmm->f", data.csm).real
-    noise = (whole - np.einsum("fkl,flk->f", inverse, focused).real) / (channels - count)
-    # Where the array cannot tell sources apart, a ridge keeps the misfit from swelling them.
-    ridge = (noise / np.maximum(whole, 1e-300)).clip(min=0)[:, None, None] + 1e-9
-    inverse = np.linalg.inv(gram * (1 + ridge * np.eye(count))) * (1 + ridge)
-    return inverse @ (focused - noise[:, None, None] * gram) @ inverse

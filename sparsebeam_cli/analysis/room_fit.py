@@ -25,6 +25,7 @@ from sparsebeam_cli.analysis.smear import smear_share
 from sparsebeam_cli.datatypes import Index, Real, Source
 from sparsebeam_cli.physics.noise import diffuse_modes
 from sparsebeam_cli.physics.propagation import Paths, phasors
+from sparsebeam_cli.physics.regions import Mask
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.covariance_fit import NOISE_TERMS, CovarianceFit, Field, refine
 from sparsebeam_cli.solvers.evidence_fit import real_times
@@ -41,6 +42,8 @@ _ECHO, _LEAST_ECHO = 3.0, 1.6
 _PLAIN_ECHO = 0.0015  # what an echo gains beyond chance, over the cube of the microphones
 _SMALL_ARRAY, _LARGE_ARRAY = 16, 64
 _MOST_CLEAN_POINTS, _CLEAN_MISFIT = 5, 0.02
+LEAST_SNAPSHOTS = 4  # to tell coherent from incoherent
+_FAINT, _OWN_SHARE = 0.02, 0.4
 _WORTH_FITTING = 0.2  # of the gain that is needed, before anything has moved
 _TONE, _TONE_SHARE = 40.0, 0.02  # the gain in one bin, and that bin's share of the band's power
 _DOMINANT_SHARE = 0.15
@@ -53,8 +56,9 @@ _FLAT = 0.01  # an array's height over its width
 class RoomFit(NamedTuple):
     frequency_hz: Real  # of the whole band
     bins: Index  # those that were fitted
-    cells: list[int]
+    charts: Charts
     fit: CovarianceFit
+    is_source: Mask  # the others stay in the fit, to take up the microphones' errors
 
 
 def suits_room_fit(problem: Problem, loudness: Real) -> bool:
@@ -75,15 +79,23 @@ def _is_band(problem: Problem, loudness: Real, channels_if_narrow: int, if_wide:
     return channels <= (if_wide if frequency_hz[-1] > 1.8 * frequency_hz[0] else channels_if_narrow)
 
 
+def room_fit(problem: Problem, loudness: Real, tops: Index, known: Any = None) -> RoomFit:
+    """The sources within a beam of a map's `tops`. `known` may be the method's own fit of them."""
+    frequency_hz = problem.spectra.frequency_hz
+    if isinstance(known, RoomFit) and np.array_equal(known.frequency_hz, frequency_hz):
+        return known
+    bins = _fitted_bins(loudness)
+    candidates = _candidates(problem, tops, centre_frequency(problem, loudness))
+    charts, fit = _grow(problem, bins, loudness, candidates)
+    return RoomFit(frequency_hz, bins, charts, fit, _are_sources(fit, loudness[bins]))
+
+
 def room_rows(
-    problem: Problem, weights: Real, loudness: Real, tops: Index, known: Any = None
+    problem: Problem, weights: Real, loudness: Real, known: RoomFit
 ) -> tuple[list[Source], Paths]:
-    """The rows, and the paths from them. `known` may be the method's own `RoomFit` of the band."""
-    grid, frequency_hz = problem.grid, problem.spectra.frequency_hz
-    centre_hz = centre_frequency(problem, loudness)
-    if not (isinstance(known, RoomFit) and np.array_equal(known.frequency_hz, frequency_hz)):
-        known = room_sources(problem, loudness, tops)[2]
-    charts, fit = _charts(problem, known.cells), known.fit
+    """The rows, and the paths from them."""
+    grid, centre_hz = problem.grid, centre_frequency(problem, loudness)
+    charts, fit = known.charts, known.fit
     powers, variances = _powers(problem, weights, known.bins, fit, charts)
     scale = fit.dispersion / problem.spectra.bin_worth
     information = fit.scoring.information
@@ -92,7 +104,7 @@ def room_rows(
     places = _on_the_grid(problem, charts, fit.parameters)
     rows = []
     for group in components(separations(signatures(paths, centre_hz)) < _CLOSE):
-        power, first = powers[group].sum(), group[0]
+        power, first = powers[group].sum() * known.is_source[group].any(), group[0]
         if power > 0 and len(group) == 1:
             power_error = np.sqrt(scale * variances[first])
             rows.append(point_row(grid, places[first], power, errors[first], power_error))
@@ -101,16 +113,11 @@ def room_rows(
     return rows, paths
 
 
-def room_sources(problem: Problem, loudness: Real, tops: Index) -> tuple[Real, Real, RoomFit]:
-    """The sources within a beam of a map's `tops`: as (K, 3) `Grid.points`, with the share of a
-    mean bin's power of each, and as a fit that `room_rows` can take up.
-    """
-    bins = _fitted_bins(loudness)
-    candidates = _candidates(problem, tops, centre_frequency(problem, loudness))
-    fit, cells = _grow(problem, bins, loudness, candidates)
-    places = _on_the_grid(problem, _charts(problem, cells), fit.parameters)
-    known = RoomFit(problem.spectra.frequency_hz, bins, cells, fit)
-    return points_of(problem.grid, places), fit.levels[:, NOISE_TERMS:].mean(axis=0), known
+def room_sources(problem: Problem, room: RoomFit) -> tuple[Real, Real]:
+    """(K, 3) `Grid.points`, and the share of a mean bin's power that comes from each."""
+    places = _on_the_grid(problem, room.charts, room.fit.parameters)[room.is_source]
+    shares = room.fit.levels[:, NOISE_TERMS:].mean(axis=0)
+    return points_of(problem.grid, places), shares[room.is_source]
 
 
 def _fitted_bins(loudness: Real) -> Index:
@@ -134,7 +141,7 @@ def _candidates(problem: Problem, tops: Index, centre_hz: float) -> Index:
 
 def _grow(
     problem: Problem, bins: Index, loudness: Real, candidates: Index
-) -> tuple[CovarianceFit, list[int]]:
+) -> tuple[Charts, CovarianceFit]:
     """One source, then more for as long as each explains more than an echo would."""
     model, frequency_hz = problem.model, problem.spectra.frequency_hz[bins]
     field, channels = _field(problem, bins), len(model.mics_m)
@@ -169,7 +176,24 @@ def _grow(
         if cells and gained.mean() < needed and gained[loud].max(initial=0) < _TONE:
             break
         fit, cells = trial, [*cells, candidates[best]]
-    return fit, cells
+    return charts.select(np.arange(len(cells))), fit
+
+
+def _are_sources(fit: CovarianceFit, loudness: Real) -> Mask:
+    """Microphones that differ bend a loud source's wavefront alike in every bin, and a faint source
+    can make up for part of that. Unlike a real one it adds no wavefront to the data.
+    """
+    levels = fit.levels[:, NOISE_TERMS:]
+    powers = loudness @ levels
+    real = powers >= _FAINT * powers.sum()
+    if fit.field.snapshots < LEAST_SNAPSHOTS:
+        return np.ones_like(real)
+    for source in np.flatnonzero(~real).tolist():
+        real[source] = (
+            fit.own_share(source, loudness * levels[:, source] / levels.sum(axis=1).clip(min=1e-12))
+            > _OWN_SHARE
+        )
+    return real
 
 
 def _echo_gain(channels: int, dispersion: float) -> float:

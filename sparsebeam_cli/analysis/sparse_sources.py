@@ -5,12 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from sparsebeam_cli.analysis.clusters import components, hills, poles, with_poles_gathered
+from sparsebeam_cli.analysis.coherent_band import is_coherent, may_be_coherent
 from sparsebeam_cli.analysis.detection import count_above_noise
 from sparsebeam_cli.analysis.levels import group_power
 from sparsebeam_cli.analysis.offgrid import Charts, cell_paths, places_of, separations, signatures
 from sparsebeam_cli.analysis.point_fit import PointFit, centre_frequency, most_points
 from sparsebeam_cli.analysis.point_groups import fitted_rows
-from sparsebeam_cli.analysis.room_fit import is_reverberant, room_rows, suits_room_fit
+from sparsebeam_cli.analysis.room_fit import (
+    RoomFit,
+    is_reverberant,
+    room_fit,
+    room_rows,
+    suits_room_fit,
+)
 from sparsebeam_cli.analysis.rows import extended_row, moments, point_row
 from sparsebeam_cli.analysis.whitened import Whitened
 from sparsebeam_cli.datatypes import Complex, Estimate, Index, Real, Source
@@ -45,26 +52,38 @@ def sparse_sources(
     order = sorted(range(len(groups)), key=masses.__getitem__, reverse=True)[:_MOST_HILLS]
     order = [index for index in order if masses[index] > _RANGE / 2 * masses[order[0]]]
     groups, masses = [groups[index] for index in order], [masses[index] for index in order]
-    in_a_room = suits_room_fit(problem, loudness)
-    if not in_a_room:
-        centre_hz = centre_frequency(problem, loudness)
-        bodies = [cells[power[cells] > _SHALLOW * power[cells[0]]] for cells in groups]
+    centre_hz = centre_frequency(problem, loudness)
+    bodies = [cells[power[cells] > _SHALLOW * power[cells[0]]] for cells in groups]
+
+    def points() -> PointFit:
+        data = Whitened.by(_noise(problem, estimates), problem.spectra)
+        seeds = _seeds(problem, power, bodies, centre_hz)
+        return PointFit(problem, data, loudness, power > faintest, *seeds)
+
+    def talkers() -> RoomFit:
+        tops = np.array([cells[0] for cells in groups])
+        return room_fit(problem, loudness, tops, estimates[loudness.argmax()].state)
+
+    fit: PointFit | RoomFit
+    if suits_room_fit(problem, loudness):
+        fit = talkers()
+        if may_be_coherent(problem, loudness, fit) and is_coherent(coherent := points()):
+            fit = coherent
+    else:
         radii = [_block_radius(problem, power, cells, centre_hz) for cells in bodies]
         if _is_blocky(masses, radii):
             if not _hills_stand_out(problem, estimates, loudness, power, bodies, radii, centre_hz):
                 return []
             return _hill_rows(problem, estimates, weights, power, groups, radii, centre_hz)
-        data = Whitened.by(_noise(problem, estimates), problem.spectra)
-        mapped = power > faintest
-        fit = PointFit(problem, data, loudness, mapped, *_seeds(problem, power, bodies, centre_hz))
-        in_a_room = is_reverberant(problem, loudness, fit.fit)
-        if not in_a_room and _is_a_surface(problem, estimates, loudness, fit.fit):
+        fit = points()
+        if is_reverberant(problem, loudness, fit.fit):
+            fit = talkers()
+        elif _is_a_surface(problem, estimates, loudness, fit.fit):
             cells = np.flatnonzero(power)
             (level,) = weights @ group_power(problem, estimates, [cells])
             return [extended_row(problem.grid, places_of(problem.grid, cells), power[cells], level)]
-    if in_a_room:
-        tops, known = np.array([cells[0] for cells in groups]), estimates[loudness.argmax()].state
-        rows, paths = room_rows(problem, weights, loudness, tops, known)
+    if isinstance(fit, RoomFit):
+        rows, paths = room_rows(problem, weights, loudness, fit)
     else:
         rows, paths = fitted_rows(fit, weights), fit.paths
     if not (rows and _stand_out(problem, estimates, loudness, paths, fitted=True)):

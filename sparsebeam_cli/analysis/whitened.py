@@ -47,3 +47,17 @@ class Whitened:
         if spectra.n_snapshots == 1:
             return factor
         return factor @ np.linalg.eigh(factor.conj().mT @ factor).eigenvectors[..., ::-1]
+
+    def unmixed(self, paths: Paths) -> Complex:
+        """(F, K, K): the least-squares CSM of the sources in each bin, less the noise's part."""
+        channels, count = paths.gain.shape
+        transfer = self.transfer(paths)
+        gram = transfer.conj().mT @ transfer
+        focused = transfer.conj().mT @ self.csm @ transfer
+        inverse = np.linalg.inv(gram * (1 + 1e-9 * np.eye(count)))
+        whole = np.einsum("fmm->f", self.csm).real
+        noise = (whole - np.einsum("fkl,flk->f", inverse, focused).real) / (channels - count)
+        # Where the array cannot tell sources apart, a ridge keeps the misfit from swelling them.
+        ridge = (noise / np.maximum(whole, 1e-300)).clip(min=0)[:, None, None] + 1e-9
+        inverse = np.linalg.inv(gram * (1 + ridge * np.eye(count))) * (1 + ridge)
+        return inverse @ (focused - noise[:, None, None] * gram) @ inverse

@@ -4,7 +4,7 @@ import numpy as np
 
 from sparsebeam_cli.analysis.offgrid import cell_paths, paths_from, signatures
 from sparsebeam_cli.analysis.point_fit import centre_frequency
-from sparsebeam_cli.analysis.room_fit import RoomFit, room_sources, suits_room_fit
+from sparsebeam_cli.analysis.room_fit import RoomFit, room_fit, room_sources, suits_room_fit
 from sparsebeam_cli.datatypes import Real
 from sparsebeam_cli.estimators.focusing_start import Scaled, Start, evidence_start
 from sparsebeam_cli.solvers.covariance_fit import NOISE_TERMS
@@ -32,11 +32,11 @@ def mended(
     powers = start.powers[0] + _tones(given, band, start.powers[0], allowed, noise, faintest)
     if not (in_a_room and powers.any()):
         return powers, None
-    gathered, room_fit = _gathered(given, powers, allowed, loudness)
+    gathered, room = _gathered(given, powers, allowed, loudness)
     # Where the cells explain nearly all, and a few talkers much less, the cells are no echoes.
     left = np.mean(start.noise if start.noise.ndim == 2 else diagonal(start.noise)).real
-    left_by_talkers = room_fit.fit.levels[:, :NOISE_TERMS].sum(axis=1).mean()
-    return powers if 3 * left < min(left_by_talkers, 0.15) else gathered, room_fit
+    left_by_talkers = room.fit.levels[:, :NOISE_TERMS].sum(axis=1).mean()
+    return powers if 3 * left < min(left_by_talkers, 0.15) else gathered, room
 
 
 def _tones(
@@ -71,7 +71,8 @@ def _gathered(given: Scaled, powers: Real, allowed: Mask, loudness: Real) -> tup
     grid, model, centre_hz = problem.grid, problem.model, centre_frequency(problem, loudness)
     cells = np.flatnonzero(powers)
     tops = cells[np.argsort(-powers[cells], kind="stable")[:_MOST_TOPS]]
-    points, shares, room_fit = room_sources(problem, loudness, tops)
+    room = room_fit(problem, loudness, tops)
+    points, shares = room_sources(problem, room)
     distances = np.linalg.norm(grid.points - points[:, None], axis=-1)
     homes = np.where(allowed, distances, np.inf).argmin(axis=1)
     talkers = signatures(paths_from(model, points), centre_hz)
@@ -83,4 +84,4 @@ def _gathered(given: Scaled, powers: Real, allowed: Mask, loudness: Real) -> tup
     result = powers.copy()
     result[cells[smeared]] = 0
     np.add.at(result, homes[housed], shares[housed])
-    return result, room_fit
+    return result, room

@@ -8,14 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Complex, Real
-from sparsebeam_cli.estimators.focusing_points import Points, fewest_points, on_the_grid
+from sparsebeam_cli.analysis.wavefront import FEW_CHANNELS, Points, fewest_points, main_wave
+from sparsebeam_cli.datatypes import Complex, Grid, Real
 from sparsebeam_cli.estimators.focusing_start import Scaled, Start, evidence_start
 from sparsebeam_cli.solvers.evidence_fit import NOISE_FLOOR, Mask, concentration, diagonal, squared
+from sparsebeam_cli.solvers.evidence_scan import with_neighbours
 
 _COHERENT = 0.7  # of `concentration`
 _SECOND_WAVE = 4.0  # times the median of the CSM's further eigenvalues
-_LEAST_CHANNELS, _FEW_CHANNELS = 4, 24
+_LEAST_CHANNELS = 4
+_MOST_CELLS = 0.75  # for each microphone, lest they fit any field
+_LEFT_BY_CELLS = 3e-3  # of a point's energy
+_PROOF_NATS = 2.0
 _SAME_BEAM = 0.5  # squared cosine of two columns
 _STRAY = 0.01  # of the measured power
 _LEAST_OWNED = 0.1  # of a point's power
@@ -32,17 +36,16 @@ def searched_again(given: Scaled, start: Start, allowed: Mask, noise: str) -> St
         return start
     for bin in np.flatnonzero(concentration(given.data) > _COHERENT).tolist():
         n_cells = np.count_nonzero(start.powers[bin])
-        if n_channels > _FEW_CHANNELS and n_cells <= _SPECKLE * n_channels:
+        if n_channels > FEW_CHANNELS and n_cells <= _SPECKLE * n_channels:
             continue
-        vectors, values, _ = np.linalg.svd(given.data[bin], full_matrices=False)
-        shares = values**2 / n_channels
+        wave, shares = main_wave(given.data[bin])
         further = np.sort(shares[2:])[len(shares) // 2 - 1] if len(shares) > 2 else 0
         if shares[1:2].sum() > _SECOND_WAVE * further + NOISE_FLOOR:
             continue
-        if n_channels > _FEW_CHANNELS:
-            _try_patch(given, start, bin, vectors[:, 0], allowed, noise)
+        if n_channels > FEW_CHANNELS:
+            _try_patch(given, start, bin, wave, allowed, noise)
         else:
-            _try_points(given, start, bin, vectors[:, 0], shares[0], allowed)
+            _try_points(given, start, bin, wave, shares[0], allowed)
     return start
 
 
@@ -54,18 +57,47 @@ def _try_points(
     explained = _own_noise(start, bin).mean() < 2 * (1 - share) + _STRAY
     if n_cells <= n_channels // 2 and explained:
         return
-    transfer = given.transfers.whole(np.array([bin]))[0]
-    frequency_hz = given.transfers.frequency_hz[bin]
-    points = fewest_points(given.problem, frequency_hz, transfer, wave, allowed)
-    if points is None:
+    points = fewest_points(given.problem, given.transfers.frequency_hz[bin], wave, allowed)
+    # In several snapshots noise is not coherent, so the wavefront is known to be sound.
+    least_proof = _PROOF_NATS if given.problem.spectra.n_independent < 2 else -_PROOF_NATS
+    if points is None or points.best_proof < least_proof:
         return
+    transfer = given.transfers.whole(np.array([bin]))[0]
     exact = points.misfit < NOISE_FLOOR and n_cells >= n_channels  # so many cells prove nothing
     if not exact and _shows(start.powers[bin], transfer, points):
         return
-    powers = on_the_grid(points, given.problem.grid, transfer, allowed)
+    powers = _on_the_grid(points, given.problem.grid, transfer, allowed)
     if powers is not None:
         start.powers[bin], start.converged[bin] = powers * share * n_channels, True
         _set_noise(start, bin, np.full(n_channels, 1 - share + points.misfit + NOISE_FLOOR))
+
+
+def _on_the_grid(points: Points, grid: Grid, transfer: Complex, allowed: Mask) -> Real | None:
+    """Powers, (N,), of the few cells around each point that give its field; None if it has none."""
+    powers = np.zeros(grid.size)
+    n_channels, count = points.fields.shape
+    most_cells = max(1, min(1 + len(grid.shape), int(_MOST_CELLS * n_channels / count)))
+    for position, field in zip(points.positions, points.fields.T, strict=True):
+        near = np.zeros((1, grid.size), bool)
+        near[0, np.linalg.norm(grid.points - position, axis=1).argmin()] = True
+        near = with_neighbours(with_neighbours(near, grid.edges), grid.edges)
+        cells = np.flatnonzero(near[0] & allowed)
+        if not len(cells):
+            return None
+        columns = transfer[:, cells].astype(complex)
+        rest, left, chosen = columns, field, []
+        for _ in range(min(len(cells), most_cells)):
+            lengths = np.linalg.norm(rest, axis=0)
+            # Of the cells that would help, the nearest: those further off would cancel others.
+            gains = abs(left.conj() @ rest) / (lengths + 0.1 * np.linalg.norm(columns, axis=0))
+            chosen.append(gains.argmax())
+            along = rest[:, chosen[-1]] / (lengths[chosen[-1]] + 1e-100)
+            rest = rest - np.outer(along, along.conj() @ rest)
+            left = left - along * np.vdot(along, left)
+            if squared(left).sum() < _LEFT_BY_CELLS * squared(field).sum():
+                break
+        np.add.at(powers, cells[chosen], squared(np.linalg.lstsq(columns[:, chosen], field)[0]))
+    return powers
 
 
 def _shows(powers: Real, transfer: Complex, points: Points) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Complex, Real
+from sparsebeam_cli.datatypes import Complex, Index, Real
 from sparsebeam_cli.solvers.evidence_fit import (
     column_products,
     diagonal,
@@ -22,6 +22,7 @@ from sparsebeam_cli.solvers.subspace_fit import Steer
 
 NOISE_TERMS = 2  # white and diffuse, ahead of the sources in `levels`
 _LEAST_WHITE = 3e-3  # of the mean channel power: no microphone is matched better than that
+_FAR_LOUDER = 10.0
 _MOST_STEPS = 12
 _LEAST_REACH = 0.5  # of a step from a fold
 _SETTLED = 0.05  # gain of a step in a mean bin, in units of the dispersion
@@ -116,7 +117,7 @@ class CovarianceFit:
         information[:, noise, sources], information[:, sources, noise] = mixed, mixed.mT
         information[:, sources, sources] = pairs * (weights[:, None] * weights[..., None] / 2)
         score[:, noise] = np.vecdot(shapes, diagonal(self._surplus).real[:, None])
-        pulls = np.vecdot(columns[..., owner], self._surplus @ columns, axis=1)
+        pulls = np.vecdot(columns.mT[:, owner], (self._surplus @ columns).mT)
         score[:, sources] = weights * pulls.real
         return information, score
 
@@ -151,6 +152,28 @@ class CovarianceFit:
         system = np.concatenate([own, np.broadcast_to(np.eye(size), own.shape)], axis=2)
         variances = diagonal(_eliminated(system)) - self.levels**2
         return variances[:, NOISE_TERMS:].clip(min=0)
+
+    def eigenvalues(self, bins: Index) -> tuple[Real, Real]:
+        """Of the measured and of the fitted CSMs, ascending."""
+        fitted = 1 / np.linalg.eigvalsh(self._inverse[bins])[:, ::-1]
+        return np.linalg.eigvalsh(self.field.csm[bins]), fitted
+
+    def own_share(self, source: int, weights: Real) -> float:
+        """How much of a source's power the data holds outside the wavefronts of far louder ones.
+
+        About 1 if it is incoherent with them, and 0 if it stands for an error in those wavefronts.
+        """
+        levels = self.levels[:, NOISE_TERMS:]
+        louder = np.count_nonzero(levels > _FAR_LOUDER * levels[:, source, None], axis=1)
+        values, vectors = np.linalg.eigh(self.field.csm)
+        rest = np.arange(values.shape[1])[::-1] >= louder[:, None]
+        along = squared(self._columns[:, None, :, source].conj() @ vectors)[:, 0] * rest
+        lengths = along.sum(axis=1)
+        found = np.vecdot(along, values) / lengths.clip(min=1e-300)
+        floor = (np.vecdot(rest, values) - found) / (rest.sum(axis=1) - 1).clip(min=1)
+        return float(
+            weights @ (found - floor) / max(weights @ (levels[:, source] * lengths), 1e-300)
+        )
 
     def gains(self, candidates: Complex) -> tuple[Real, Real]:
         """For one more source with each of the (F, M, N) columns, given in the field's modes, all

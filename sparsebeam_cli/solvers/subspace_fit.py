@@ -13,14 +13,14 @@ from functools import cached_property
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Real
-from sparsebeam_cli.solvers.evidence_fit import column_products
+from sparsebeam_cli.solvers.evidence_fit import column_products, squared
 
 # (K, D) parameters -> (F, M, K, 1 + D): each source's column, then its derivatives.
 Steer = Callable[[Real], Complex]
 
 _MOST_COLUMNS = 24
 _MOST_STEPS = 30
-_LEAST_RIDGE = 1e-10  # keeps identical columns solvable
+LEAST_RIDGE = 1e-10  # keeps identical columns solvable
 _EDGE_MARGIN = 0.4  # by which the largest singular value of noise seldom passes its limit
 _NEAREST = 1e-3  # a column with less than this share outside the others' span is nothing new
 _FINEST_VARIANCE = 1e-11  # of the strongest eigenvalue: what noise-free data is trusted to
@@ -32,9 +32,10 @@ class Subspace:
     least_variance: Real  # (F, J)
     used: Real  # (F, J): 1, or 0 where a bin has fewer than J columns
     noise_power: Real  # (F,)
+    first_noise: Real  # (F,): the variance that noise alone gives the first column
     # The prior that no source is much louder than the whole field. Without it two points would
     # close up, with huge opposite amplitudes, to mimic a feature of the misfit.
-    ridge: Real | float = _LEAST_RIDGE  # (F,), as a share of each column's squared norm
+    ridge: Real | float = LEAST_RIDGE  # (F,), as a share of each column's squared norm
 
     @property
     def live_columns(self) -> float:
@@ -64,7 +65,8 @@ def signal_subspace(factor: Complex, n_independent: float) -> Subspace:
     noise_power = noise[np.arange(len(counts)), counts - 1]
     values = np.maximum(values[:, : used.shape[1]], 2 * noise_power[:, None])
     variance = noise_power[:, None] / n_independent / (1 - noise_power[:, None] / values) ** 2
-    return Subspace(factor[..., : used.shape[1]] * used[:, None], variance, used, noise_power)
+    columns = factor[..., : used.shape[1]] * used[:, None]
+    return Subspace(columns, variance, used, noise_power, variance[:, 0])
 
 
 class Fit:
@@ -104,9 +106,14 @@ class Fit:
         # A parameter that changes nothing (azimuth at a pole) gets a huge variance, not none.
         return information + np.diag(1e-9 + 1e-10 * information.diagonal())
 
-    @cached_property
+    @property
     def significance(self) -> Real:
         """(K,): the log-likelihood lost without each source, once the others have moved."""
+        return self.column_significance.sum(axis=(1, 2))
+
+    @cached_property
+    def column_significance(self) -> Real:
+        """(K, F, J): each column's part in that."""
         spread = np.diagonal(self.inverse_gram, axis1=1, axis2=2).real
         lost = abs(self.amplitudes) ** 2 / spread[..., None]
         others = self._owner != np.arange(len(self.parameters))[:, None]
@@ -120,13 +127,13 @@ class Fit:
         quadratic = (lost / self.variance[:, None]).sum(axis=(0, 2))
         remains = 1 - np.vecdot(pull, shift) / 2 / np.maximum(quadratic, 1e-300)
         misfit = self._misfit + (lost * remains.clip(0, 1)[:, None]).swapaxes(0, 1)
-        return self._column_costs(misfit).sum(axis=(1, 2)) - self.cost
+        return self._column_costs(misfit) - self._column_costs(self._misfit)
 
     def with_prior(self) -> Subspace:
         """The same data, with the ridge that this fit's misfit calls for."""
         first = self.subspace.columns[..., 0]
         ridge = self.variance[:, 0] / np.vecdot(first, first).real
-        return replace(self.subspace, ridge=ridge.clip(min=_LEAST_RIDGE))
+        return replace(self.subspace, ridge=ridge.clip(min=LEAST_RIDGE))
 
     def lead_over(self, other: "Fit") -> float:
         """In log-likelihood, over a fit with no more sources."""
@@ -148,6 +155,28 @@ class Fit:
         columns, noise = self.subspace.columns, self.subspace.least_variance * self.freedom
         beyond = np.vdot(self.subspace.used, self._misfit - noise)
         return float(beyond / np.vdot(columns, columns).real)
+
+    @property
+    def lost(self) -> float:
+        """The same of the bins' strongest wavefronts alone, with no allowance but for noise."""
+        first, left = self.subspace.columns[..., 0], self.residual[..., 0]
+        noise = self.subspace.first_noise.sum() * self.freedom
+        return float((np.vdot(left, left).real - noise) / np.vdot(first, first).real)
+
+    @property
+    def left_shares(self) -> Real:
+        """(F,): what is left of each bin's strongest wavefront, noise and all."""
+        first, left = self.subspace.columns[..., 0], self.residual[..., 0]
+        return np.vecdot(left, left).real / np.vecdot(first, first).real
+
+    @property
+    def repeats(self) -> float:
+        """In how many bins the strongest wavefront is off by the same factor in each channel."""
+        left = self.residual[..., 0]
+        fitted = self.subspace.columns[..., 0] - left
+        scale = np.sqrt(np.vecdot(fitted, fitted).real * self.variance[:, 0]).clip(min=1e-300)
+        errors = left * fitted.conj() / scale[:, None]
+        return float(squared(errors.sum(axis=0)).sum() / max(squared(errors).sum(), 1e-300))
 
     def gains(self, bins: slice, candidates: Complex) -> tuple[Real, Real]:
         """For one more source with each of the (B, M, N) columns, summed over these bins:

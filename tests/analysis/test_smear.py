@@ -63,10 +63,9 @@ def test_a_block_that_is_short_for_the_array_keeps_the_level(block_size):
 
 
 @pytest.mark.parametrize(("name", "seeds"), [("ibf", range(12)), ("bbf", range(12, 30))])
-def test_random_recordings_by_matched_microphones_have_the_right_rows(name, seeds):
-    matched = [each for each in map(scene, seeds) if "mismatched" not in each.title]
-    counts = sum((score(each, name)[0] for each in matched), Counter())
-    assert counts["owed"] >= len(matched) > 5
+def test_random_recordings_have_the_right_rows(name, seeds):
+    counts = sum((score(scene(seed), name)[0] for seed in seeds), Counter())
+    assert counts["owed"] >= len(seeds)
     assert (counts["false"], counts["missed"], counts["off"]) == (0, 0, 0)
 
 

@@ -13,23 +13,39 @@ from sparsebeam_cli.analysis.offgrid import Charts, points_of
 from sparsebeam_cli.datatypes import Complex, Grid, Index, Real
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.evidence_fit import Mask, diagonal, squared
-from sparsebeam_cli.solvers.evidence_scan import local_peaks, with_neighbours
+from sparsebeam_cli.solvers.evidence_scan import local_peaks
 
+FEW_CHANNELS = 24  # on more, a search that adds one point at a time does as well
 _MOST_POINTS = 5
-_KEPT_SETS, _TRIED_PEAKS = 8, 8
+_KEPT_SETS, _KEPT_IN_A_VOLUME, _TRIED_PEAKS = 8, 24, 8
 _STEPS = 5
 _RIDGE = 1e-5  # of a column's energy, so that points gain nothing by cancelling one another
 _LEAST_MISFIT, _MOST_MISFIT = 1e-5, 0.05  # shares of the wavefront's energy
 _MOST_POWER = 2.5  # of the points alone, over that of their sum
-_PROOF_NATS = 2.0
-_MOST_CELLS = 0.75  # for each microphone, lest they fit any field
-_LEFT_BY_CELLS = 3e-3  # of a point's energy
 
 
 class Points(NamedTuple):
-    positions: Real  # (K, 3), as in `Grid.points`
+    charts: Charts
+    offsets: Real  # (K, D)
     fields: Complex  # (M, K), which add up to the wavefront but for the misfit
     misfit: float
+    least_misfit: float  # below which a better fit proves nothing
+    room: float  # the complex degrees of freedom that are left
+    price: float  # the log-likelihood that chance gains from the choice of a point's place
+    best_proof: float = -np.inf  # against noise alone, by these points or by fewer
+
+    @property
+    def positions(self) -> Real:
+        """(K, 3), as in `Grid.points`."""
+        return points_of(self.charts.grid, self.charts.places(self.offsets))
+
+    def proof(self, count: int = 0, misfit: float = 1.0) -> float:
+        """Minus the log of the chance that the further points fit so well what `count` points
+        leave, the share `misfit`, if that is noise.
+        """
+        further = max(len(self.offsets) - count, 0)
+        gain = self.room * np.log(misfit / (self.misfit + self.least_misfit))
+        return float(gain - further * self.price + lgamma(further + 1))
 
 
 class _Sets(NamedTuple):
@@ -42,69 +58,52 @@ class _Sets(NamedTuple):
     misfit: Real  # (H,)
 
 
+def main_wave(factor: Complex) -> tuple[Complex, Real]:
+    """The strongest wavefront of Y Y^H, of unit norm, and the share of the power in each."""
+    vectors, values, _ = np.linalg.svd(factor, full_matrices=False)
+    return vectors[:, 0], (values / np.linalg.norm(values)) ** 2
+
+
 def fewest_points(
-    problem: Problem, frequency_hz: float, transfer: Complex, wave: Complex, allowed: Mask
+    problem: Problem,
+    frequency_hz: float,
+    wave: Complex,
+    allowed: Mask,
+    doubt: float = 0.0,
+    most: int = _MOST_POINTS,
 ) -> Points | None:
-    """None unless they fit `wave`, (M,) of unit norm, better than chance would let them."""
-    grid, n_channels = problem.grid, len(wave)
+    """None unless they fit `wave`, (M,) of unit norm, closely. Each starts at an `allowed` cell.
+
+    No fit is taken to leave less than the share `doubt`.
+    """
+    grid, n_channels, least = problem.grid, len(wave), _LEAST_MISFIT + doubt
+    transfer = problem.model.transfer(frequency_hz, single=True)
     unit = transfer / problem.model.column_norms.astype(np.float32)
     n_axes = max(1, int(Charts.around(grid, np.zeros(1, int)).steps.any(axis=2).sum()))
     # Each point is the best of so many beams, and is then moved within its beam.
     home = squared(wave.conj() @ unit).argmax()
     beams = grid.size / np.count_nonzero(squared(unit[:, home].conj() @ unit) > 0.5)
     price = np.log(beams) + n_axes / 2 * np.log(n_channels)
+    breadth = _KEPT_IN_A_VOLUME if n_axes > 2 else _KEPT_SETS
     sets, best, best_proof, misfit = None, None, -np.inf, 1.0
-    for count in range(1, _MOST_POINTS + 1):
+    for count in range(1, min(most, _MOST_POINTS) + 1):
         room = n_channels - count * (1 + n_axes / 2)
-        if room < 1 or room * np.log(misfit / _LEAST_MISFIT) < price:
+        if room < 1 or room * np.log(misfit / least) < price:
             break
         cells, offsets = _grown(sets, grid, unit, wave, allowed)
-        sets = _best(_refined(problem, frequency_hz, wave, cells, offsets))
-        before, misfit = misfit, sets.misfit[0] + _LEAST_MISFIT
-        # Minus the log of the chance that noise is fitted so well: by all points, and by the last.
-        proof = -room * np.log(misfit) - count * price + lgamma(count + 1)
-        if proof > best_proof or room * np.log(before / misfit) > price + n_axes / 2:
-            best, best_proof = sets, max(proof, best_proof)
-        elif before < _MOST_MISFIT:
+        sets = _best(_refined(problem, frequency_hz, wave, cells, offsets), breadth)
+        before, misfit = misfit, sets.misfit[0] + least
+        charts, fields = Charts.around(grid, sets.cells[0]), sets.columns[0] * sets.amplitudes[0]
+        points = Points(charts, sets.offsets[0], fields, sets.misfit[0], least, room, price)
+        if points.proof() > best_proof or points.proof(count - 1, before) > n_axes / 2:
+            best, best_proof = points, max(points.proof(), best_proof)
+        elif before < _MOST_MISFIT + doubt:
             break
-        if misfit > _MOST_MISFIT + (1 - count / (_MOST_POINTS + 1)) ** 2:
+        if sets.misfit[0] > _MOST_MISFIT + (1 - count / (_MOST_POINTS + 1)) ** 2:
             break
-    # In several snapshots noise is not coherent, so the wavefront is known to be sound.
-    least_proof = _PROOF_NATS if problem.spectra.n_independent < 2 else -_PROOF_NATS
-    if best is None or best.misfit[0] > _MOST_MISFIT or best_proof < least_proof:
+    if best is None or best.misfit > _MOST_MISFIT or squared(best.fields).sum() > _MOST_POWER:
         return None
-    if squared(best.amplitudes[0]).sum() > _MOST_POWER:
-        return None
-    places = Charts.around(grid, best.cells[0]).places(best.offsets[0])
-    return Points(points_of(grid, places), best.columns[0] * best.amplitudes[0], best.misfit[0])
-
-
-def on_the_grid(points: Points, grid: Grid, transfer: Complex, allowed: Mask) -> Real | None:
-    """Powers, (N,), of the few cells around each point that give its field; None if it has none."""
-    powers = np.zeros(grid.size)
-    n_channels, count = points.fields.shape
-    most_cells = max(1, min(1 + len(grid.shape), int(_MOST_CELLS * n_channels / count)))
-    for position, field in zip(points.positions, points.fields.T, strict=True):
-        near = np.zeros((1, grid.size), bool)
-        near[0, np.linalg.norm(grid.points - position, axis=1).argmin()] = True
-        near = with_neighbours(with_neighbours(near, grid.edges), grid.edges)
-        cells = np.flatnonzero(near[0] & allowed)
-        if not len(cells):
-            return None
-        columns = transfer[:, cells].astype(complex)
-        rest, left, chosen = columns, field, []
-        for _ in range(min(len(cells), most_cells)):
-            lengths = np.linalg.norm(rest, axis=0)
-            # Of the cells that would help, the nearest: those further off would cancel others.
-            gains = abs(left.conj() @ rest) / (lengths + 0.1 * np.linalg.norm(columns, axis=0))
-            chosen.append(gains.argmax())
-            along = rest[:, chosen[-1]] / (lengths[chosen[-1]] + 1e-100)
-            rest = rest - np.outer(along, along.conj() @ rest)
-            left = left - along * np.vdot(along, left)
-            if squared(left).sum() < _LEFT_BY_CELLS * squared(field).sum():
-                break
-        np.add.at(powers, cells[chosen], squared(np.linalg.lstsq(columns[:, chosen], field)[0]))
-    return powers
+    return best._replace(best_proof=best_proof)
 
 
 def _grown(
@@ -160,7 +159,7 @@ def _refined(
     return _Sets(cells, offsets, columns, amplitudes, 1 - ((wave - left) @ wave.conj()).real)
 
 
-def _best(sets: _Sets) -> _Sets:
+def _best(sets: _Sets, count: int) -> _Sets:
     """The best few, the best first. Sets that have met at one optimum count once."""
-    kept = np.unique(np.round(np.log(sets.misfit + 1e-12), 2), return_index=True)[1][:_KEPT_SETS]
+    kept = np.unique(np.round(np.log(sets.misfit + 1e-12), 2), return_index=True)[1][:count]
     return _Sets._make(part[kept] for part in sets)
