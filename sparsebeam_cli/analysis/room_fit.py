@@ -183,16 +183,12 @@ def _are_sources(fit: CovarianceFit, loudness: Real) -> Mask:
     """Microphones that differ bend a loud source's wavefront alike in every bin, and a faint source
     can make up for part of that. Unlike a real one it adds no wavefront to the data.
     """
-    levels = fit.levels[:, NOISE_TERMS:]
-    powers = loudness @ levels
+    powers = loudness @ fit.levels[:, NOISE_TERMS:]
     real = powers >= _FAINT * powers.sum()
     if fit.field.snapshots < LEAST_SNAPSHOTS:
         return np.ones_like(real)
     for source in np.flatnonzero(~real).tolist():
-        real[source] = (
-            fit.own_share(source, loudness * levels[:, source] / levels.sum(axis=1).clip(min=1e-12))
-            > _OWN_SHARE
-        )
+        real[source] = fit.own_share(source, loudness) > _OWN_SHARE
     return real
 
 

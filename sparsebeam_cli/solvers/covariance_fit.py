@@ -22,7 +22,6 @@ from sparsebeam_cli.solvers.subspace_fit import Steer
 
 NOISE_TERMS = 2  # white and diffuse, ahead of the sources in `levels`
 _LEAST_WHITE = 3e-3  # of the mean channel power: no microphone is matched better than that
-_FAR_LOUDER = 10.0
 _MOST_STEPS = 12
 _LEAST_REACH = 0.5  # of a step from a fold
 _SETTLED = 0.05  # gain of a step in a mean bin, in units of the dispersion
@@ -159,12 +158,12 @@ class CovarianceFit:
         return np.linalg.eigvalsh(self.field.csm[bins]), fitted
 
     def own_share(self, source: int, weights: Real) -> float:
-        """How much of a source's power the data holds outside the wavefronts of far louder ones.
+        """How much of a source's power the data holds outside the wavefronts of louder ones.
 
         About 1 if it is incoherent with them, and 0 if it stands for an error in those wavefronts.
         """
         levels = self.levels[:, NOISE_TERMS:]
-        louder = np.count_nonzero(levels > _FAR_LOUDER * levels[:, source, None], axis=1)
+        louder = np.count_nonzero(levels > levels[:, source, None], axis=1)
         values, vectors = np.linalg.eigh(self.field.csm)
         rest = np.arange(values.shape[1])[::-1] >= louder[:, None]
         along = squared(self._columns[:, None, :, source].conj() @ vectors)[:, 0] * rest
