@@ -15,7 +15,7 @@ import numpy as np
 import soundfile
 
 from benchmarks import speed_inputs
-from benchmarks.timing import run, timed
+from benchmarks.timing import compile_to_bytecode, run, timed
 from sparsebeam_cli import localize
 from sparsebeam_cli.estimators.table import METHODS
 from sparsebeam_cli.pipeline.workers import one_blas_thread
@@ -179,6 +179,7 @@ PARTS = {
 }
 
 if __name__ == "__main__":
+    compile_to_bytecode()
     start = Path.cwd()
     for part in sys.argv[1:] or PARTS:
         with tempfile.TemporaryDirectory() as folder:

@@ -9,6 +9,8 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+from benchmarks.timing import compile_to_bytecode
+
 # Settings that pin OpenBLAS to an older kernel would slow ours and the peers alike.
 for _name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(_name, None)
@@ -20,6 +22,7 @@ def duration(seconds: float) -> str:
 
 
 def main(words: list[str]) -> None:
+    compile_to_bytecode()
     print("| Job | Ours | Peer | Its time | Ratio | Agreement |\n|---|---|---|---|---|---|")
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
         if not module.name.startswith("speed_"):

@@ -1,11 +1,13 @@
 """What every speed job returns, and how it is timed."""
 
+import compileall
 import os
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 # A process inherits its parent's peak memory, so a small one stands between.
@@ -33,6 +35,11 @@ def timed(function: Callable[[], Any], repeats: int = 5) -> tuple[float, Any]:
         result = function()
         seconds.append(time.perf_counter() - start)
     return statistics.median(seconds), result
+
+
+def compile_to_bytecode():
+    """As pip has done for the peers. An editable install may never get to it."""
+    compileall.compile_dir(Path(__file__).parents[1] / "sparsebeam_cli", quiet=1)
 
 
 def run(*arguments, environment=os.environ):
