@@ -31,7 +31,7 @@ def _our_job(problem, name, keep_steering=False, **keys):
 
     def job():
         if not keep_steering:
-            problem.model._transfers.clear()
+            vars(problem.model).pop("_transfers", None)
         return np.array([each.power for each in method.function(problem, options)])
 
     return job

@@ -162,9 +162,7 @@ class Propagation:
         if transfer is None:
             transfer = phasors(frequency_hz, self.paths, single)
             transfer.flags.writeable = False
-            # Every frame asks for the same bins again, in the same order: keep the first ones.
-            if (len(self._transfers) + 1) * transfer.nbytes <= _CACHE_BYTES:
-                self._transfers[key] = transfer
+            self._transfers.add(key, transfer)
         return transfer
 
     def to_reference(self, frequency_hz: float) -> Complex:
@@ -178,13 +176,37 @@ class Propagation:
         return replace(self, points=points)
 
     @cached_property
-    def _transfers(self) -> dict[Any, Complex]:
-        return {}
+    def _transfers(self) -> "_Kept":
+        return _Kept()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker recomputes the cached matrices faster than it would receive them.
         fields = (self.mics_m, self.reference_m, self.points, self.plane_waves, self.medium)
         return _received, (pickle.dumps(fields),)
+
+
+class _Kept:
+    """The latest matrix, and the first of those that are asked for again, as by every frame.
+
+    To keep a matrix in fresh memory takes as long as to compute it, so a single pass keeps none.
+    """
+
+    def __init__(self) -> None:
+        self._latest: dict[Any, Complex] = {}
+        self._repeated: dict[Any, Complex] = {}
+        self._seen: set[int] = set()
+        self._bytes = 0
+
+    def get(self, key: Any) -> Complex | None:
+        return self._repeated.get(key, self._latest.get(key))
+
+    def add(self, key: Any, matrix: Complex) -> None:
+        if hash(key) in self._seen and self._bytes + matrix.nbytes <= _CACHE_BYTES:
+            self._repeated[key] = matrix
+            self._bytes += matrix.nbytes
+        elif matrix.nbytes <= _CACHE_BYTES:
+            self._latest = {key: matrix}
+        self._seen.add(hash(key))
 
 
 @lru_cache(maxsize=1)

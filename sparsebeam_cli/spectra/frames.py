@@ -25,7 +25,7 @@ _ForEach = Callable[[Callable[[int], Any], range], Iterable[Any]]
 
 _PIECE_VALUES = 2**20  # windowed samples that a thread transforms at a time
 _SEGMENT_VALUES = 2**24
-_SEGMENT_BLOCKS = 256
+_SEGMENT_BLOCKS = 512
 _PRODUCT_VALUES = 2**17  # of the bins that are multiplied at a time, so that they stay in cache
 _LONG_FRAME_VALUES = 2**22  # from here on threads and single precision pay
 
