@@ -6,7 +6,6 @@ import numpy as np
 
 from sparsebeam_cli.analysis.beam_peaks import beam_sources
 from sparsebeam_cli.analysis.rows import detail_columns
-from sparsebeam_cli.analysis.sparse_sources import sparse_sources
 from sparsebeam_cli.datatypes import Estimate, Real, Source
 from sparsebeam_cli.estimators.table import MapKind
 from sparsebeam_cli.problem import Problem
@@ -23,6 +22,8 @@ def find_sources(
     if not (power.max() > 0 and (weights @ problem.spectra.channel_power).max() > 0):
         return []
     if kind == "sparse":
+        from sparsebeam_cli.analysis.sparse_sources import sparse_sources  # slow to import
+
         sources = sparse_sources(problem, estimates, weights, power)
     else:
         sources = beam_sources(problem, estimates, weights, maps, pseudo=kind == "pseudo")

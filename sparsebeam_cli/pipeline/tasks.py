@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import count, islice
 
 from sparsebeam_cli.datatypes import Spectra
+from sparsebeam_cli.estimators.table import METHODS
 from sparsebeam_cli.pipeline.maps import (
     BandGroup,
     Piece,
@@ -21,6 +22,8 @@ _MOST_BINS_PER_CHUNK = 128
 _FEWEST_CHUNKS = 8  # of a single frame, so that a few slow bins still fill the cores
 _MOST_FRAMES_PER_TASK = 8
 _SPECTRA_BYTES_PER_TASK = 16 * 2**20
+_MOST_BRIEF_MAPS = 32
+_BRIEF_PRODUCTS = (1e8, 4e9)  # fewer are not worth a thread
 
 
 def solve(
@@ -47,12 +50,25 @@ def solve(
                 noise = background and background.select(group.bins)
                 yield Task(recipe, group, first, spectra, noise)
 
+    mapper = workers.map_briefly if _is_brief(recipe, plan) else workers.map
     # Where one wide band is most of the work, its chunks go to the workers instead.
     widest = max(len(group.chunks) for group in groups)
     in_all = sum(len(group.chunks) for group in groups)
     if len(plan.time_s) <= frames_per_task and widest > max(1, in_all / (2 * workers.jobs)):
-        return (solve_task(task, workers.map) for task in tasks())
-    return workers.map(solve_task, tasks())
+        return (solve_task(task, mapper) for task in tasks())
+    return mapper(solve_task, tasks())
+
+
+def _is_brief(recipe: Recipe, plan: SpectrumPlan) -> bool:
+    """Whether a run is a few maps of a beamformer, some tenths of a second in all."""
+    n_frames, n_mics = len(plan.time_s), len(recipe.model.mics_m)
+    products = n_frames * len(plan.frequency_hz) * n_mics**2 * recipe.grid.size
+    method = METHODS[recipe.options.name]
+    return (
+        not (method.kind == "sparse" or method.amplitudes)
+        and n_frames * len(plan.bands) <= _MOST_BRIEF_MAPS
+        and _BRIEF_PRODUCTS[0] < products < _BRIEF_PRODUCTS[1]
+    )
 
 
 def _band_groups(recipe: Recipe, plan: SpectrumPlan) -> list[BandGroup]:

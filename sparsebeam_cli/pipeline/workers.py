@@ -52,6 +52,16 @@ class Workers:
         self._executor = None
         self._resources.__exit__(*error)
 
+    def map_briefly(
+        self, function: Callable[[Item], Outcome], items: Iterable[Item]
+    ) -> Iterator[Outcome]:
+        """`map` for a few items of large array work, which is over before processes would pay."""
+        if self.jobs == 1 or self._executor:
+            yield from self.map(function, items)
+            return
+        with ThreadPoolExecutor(self.jobs) as threads:
+            yield from threads.map(function, items)
+
     def map(
         self, function: Callable[[Item], Outcome], items: Iterable[Item], at_once: bool = False
     ) -> Iterator[Outcome]:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sparsebeam_cli import load_result, localize
-from sparsebeam_cli.pipeline import workers
+from sparsebeam_cli.pipeline import tasks, workers
 from tests.cli.conftest import plane
 from tests.commands import ROOT, invoke, refusal, succeed
 
@@ -18,6 +18,7 @@ FIXTURES = ROOT / "tests/fixtures"
     [
         ["method.name=ibf"],
         ["method.name=cbf", "spectrum.bands=total"],
+        ["method.name=mvdr", "spectrum.bands=third-octave"],
         ["method.name=lasso", "method.mu_1=20%", "spectrum.bands=third-octave"],
         ["method.name=bbf", "spectrum.bands=total", "spectrum.frame_s=0.05"],
     ],
@@ -26,6 +27,8 @@ def test_maps_are_bit_identical_for_any_jobs_a_pipe_and_a_rerun(
     record, config, here, monkeypatch, settings
 ):
     monkeypatch.setattr(workers, "_WORTH_A_POOL_S", 0)
+    if "method.name=mvdr" in settings:
+        monkeypatch.setattr(tasks, "_BRIEF_PRODUCTS", (0, np.inf))  # so that threads share it
     sets = [
         word for each in ["spectrum.range_hz=[1500, 2600]", *settings] for word in ("--set", each)
     ]
