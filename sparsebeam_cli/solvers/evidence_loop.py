@@ -93,11 +93,12 @@ def posterior(
     `most_eta2` bounds eta^2, in units of the mean eigenvalue.
     """
     aperture = aperture[:, None]
-    gram = (block.seen * aperture[..., None, :]) @ block.seen.conj().mT
+    seen_adjoint = block.seen.conj().mT
+    gram = (block.seen * aperture[..., None, :]) @ seen_adjoint
     eigenvalues, vectors = np.linalg.eigh(gram)
     eigenvalues = eigenvalues.clip(min=0)
     adjoint = vectors.conj().mT
-    data, seen = adjoint @ block.data, adjoint @ block.seen
+    data = adjoint @ block.data
     rank, n_channels = block.projector.shape[-2:]
     counts = np.append(np.ones(rank), n_channels - rank)
     rest = block.rest[..., None]
@@ -110,12 +111,12 @@ def posterior(
     inverse = 1 / (eigenvalues + eta2[..., None])
     gains = np.broadcast_to(aperture, (*eta2.shape, aperture.shape[-1]))
     if merging is not None:
-        weights = squared(seen)
+        weights = squared(adjoint @ block.seen)
         # The share of a unit source that comes out at its own cell, and at all cells together.
         own = (inverse[..., None, :] @ weights)[..., 0, :] * aperture
         passed = ((eigenvalues * inverse)[..., None, :] @ weights)[..., 0, :] / weights.sum(axis=-2)
         gains = aperture / np.sqrt(own + merging * (passed - own) + 1e-100)
-    rows = gains[..., None] * (seen.conj().mT @ (data * inverse[..., None]))
+    rows = gains[..., None] * (seen_adjoint @ (vectors @ (data * inverse[..., None])))
     return Posterior(alpha2, eta2, bounded, gains, rows, eigenvalues, vectors)
 
 
