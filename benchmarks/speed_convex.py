@@ -32,7 +32,7 @@ TOLERANCE = 1e-6
 CONFIG = Path(__file__).parents[1] / "configs/block_sparse/fine.yaml"
 
 
-def _figure_6_problems(count=8):
+def _figure_6_problems(count=32):
     rng = np.random.default_rng(0)
     return [observed(rng, figure_6(rng)) for _ in range(count)]
 

@@ -8,6 +8,7 @@ from sparsebeam_cli.datatypes import Complex, Index, Real
 from sparsebeam_cli.estimators.block_sparse_auto import Mus, choose, weighted
 from sparsebeam_cli.estimators.mu import absolute
 from sparsebeam_cli.estimators.penalties import Penalties
+from sparsebeam_cli.solvers.products import residual_of, row_norms
 from sparsebeam_cli.solvers.signal_part import signal_part
 from sparsebeam_cli.solvers.statement import Solution, Statement
 from sparsebeam_cli.solvers.working_set import solve
@@ -35,9 +36,9 @@ def fit(
     settings = options.mus
     automatic = "auto" in settings.values()
     n_bins, _, rank = data.shape
-    total = np.vecdot(*2 * [data.reshape(n_bins, -1)]).real
+    total = _energies(data)
     columns = _signal(transfer, data, n_independent) if automatic else _without_empty_columns(data)
-    if not columns.any():
+    if not np.count_nonzero(columns):
         diagnostics = dict.fromkeys(["iterations", "gap", *settings], 0.0) | {"converged": 1.0}
         diagnostics |= {"reweightings": 0.0, "refitted": 0.0} if automatic else {}
         return Fitted(
@@ -57,12 +58,11 @@ def fit(
         solution = solver(weighted(statement, prior, mus), options.tolerance, start)
         x, record = solution.x, {}
 
-    cells = np.flatnonzero(x.any(axis=1))
-    found = x[cells].view(complex).reshape(len(cells), n_bins, columns.shape[2]).swapaxes(0, 1)
-    model = (transfer[..., cells] @ found).reshape(n_bins, -1)
-    explained = np.vecdot(model, 2 * columns.reshape(n_bins, -1) - model).real
+    cells = row_norms(x).nonzero()[0]
     rows = np.zeros((n_bins, len(cells), rank), complex)
-    rows[..., : found.shape[2]] = found
+    found = x.take(cells, axis=0).view(complex).reshape(len(cells), n_bins, columns.shape[2])
+    rows[..., : columns.shape[2]] = found.swapaxes(0, 1)
+    explained = _energies(columns) - _energies(residual_of(transfer, columns, x))
     diagnostics = {
         "converged": float(solution.gap <= options.tolerance),
         "iterations": float(solution.iterations),
@@ -70,7 +70,13 @@ def fit(
         **{key: getattr(mus, key) for key in settings},
         **record,
     }
-    return Fitted(cells, rows, explained / np.where(total > 0, total, 1), diagnostics, solution)
+    return Fitted(cells, rows, explained / (total + (total == 0)), diagnostics, solution)
+
+
+def _energies(values: Complex) -> Real:
+    """Of each bin, (F,)."""
+    flat = values.reshape(len(values), -1)
+    return np.vecdot(flat, flat).real
 
 
 def _value(

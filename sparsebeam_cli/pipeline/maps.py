@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, pairwise
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -107,7 +108,7 @@ def _describe(
     def on_grid(values: Any, units: str) -> Dataset:
         return Dataset(values.reshape(grid.shape), units, tuple(grid.axes))
 
-    power = weights @ np.array([each.power for each in estimates])
+    power = weights.dot([each.power for each in estimates])
     datasets = {"power": on_grid(power, recipe.power_units)}
     one_snapshot = problem.spectra.snapshots is not None and problem.spectra.n_snapshots == 1
     if one_snapshot and not recipe.banded and METHODS[recipe.options.name].amplitudes:
@@ -135,8 +136,10 @@ def _band_diagnostics(
     spectra: Spectra, estimates: Sequence[Estimate], weights: Real
 ) -> dict[str, Any]:
     """A band is as good as its worst bin; its noise adds up; the rest is weighted by power."""
-    loudness = weights * spectra.channel_power.sum(axis=1) if len(estimates) > 1 else np.ones(1)
-    shares = loudness / (loudness.sum() or 1.0)
+    shares = [1.0]
+    if len(estimates) > 1:
+        loudness = weights * spectra.channel_power.sum(axis=1)
+        shares = (loudness / (loudness.sum() or 1.0)).tolist()
     merged: dict[str, Any] = {}
     for name in estimates[0].diagnostics:
         values = [each.diagnostics[name] for each in estimates]
@@ -147,7 +150,8 @@ def _band_diagnostics(
         elif name == "gap":
             merged[name] = np.float64(max(values))
         else:
-            merged[name] = (weights if name == "noise_power" else shares) @ values
+            factors = weights.tolist() if name == "noise_power" else shares
+            merged[name] = float(sum(map(mul, factors, values)))
     return merged
 
 

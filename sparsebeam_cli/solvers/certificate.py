@@ -22,7 +22,7 @@ class Verdict(NamedTuple):
     objective: float
     strength: Real  # (N,), the norm of each row of x
     load: Real  # (N,), the norm of each diagonal row's dual: past 1, the cell should not be zero
-    traffic: Real  # (N,), what the other rows pass through each cell, in the same unit
+    need: Real  # (N,), the load, and a tenth of what the other rows pass through the cell
 
 
 def first_verdict(statement: Statement) -> Verdict:
@@ -31,8 +31,8 @@ def first_verdict(statement: Statement) -> Verdict:
     pull = np.zeros((transfer.shape[2], 2 * len(data) * data.shape[2]))
     add_adjoint(transfer, data, 2.0, pull)
     load = row_norms(pull) / np.maximum(weights[: len(pull)], 1e-100)
-    nothing = np.zeros(len(pull))
-    return Verdict(float(load.max() > 1), energy(data), nothing, load, nothing)
+    gap = float(np.maximum.reduce(load) > 1)
+    return Verdict(gap, energy(data), np.zeros(len(pull)), load, load)
 
 
 def certify(
@@ -54,8 +54,8 @@ def certify(
     _subtract_flow(rows, weights, dual, unbalanced)
     if thorough and len(weights) > len(x):
         _shed_overloads(rows, weights, norms, dual, unbalanced)
-    load, traffic = np.zeros(len(x)), np.zeros(len(x))
-    worst, stray = _complete(rows, weights, unbalanced, dual, load, traffic)
+    load, need = np.zeros(len(x)), np.zeros(len(x))
+    worst, stray = _complete(rows, weights, unbalanced, dual, load, need)
 
     data_energy, strength = energy(data), norms[: len(x)]
     ridge_energy = ridge * energy(x) if ridge else 0.0
@@ -66,7 +66,7 @@ def certify(
     unproven = stray and stray * (float(strength.max()) + (data_energy / len(x)) ** 0.5)
     bound = max(scale * (2 * overlap - scale * squared - unproven), 0)
     gap = max(objective - bound, 0.0) / max(objective, 1e-9 * data_energy, 1e-300)
-    return Verdict(gap, objective, strength, load, traffic)
+    return Verdict(gap, objective, strength, load, need)
 
 
 @compiled
@@ -88,7 +88,7 @@ def _subtract_flow(rows: Rows, weights: Real, dual: Real, unbalanced: Real) -> N
 
 @compiled
 def _complete(
-    rows: Rows, weights: Real, unbalanced: Real, dual: Real, load: Real, traffic: Real
+    rows: Rows, weights: Real, unbalanced: Real, dual: Real, load: Real, need: Real
 ) -> tuple[float, float]:
     """Let the diagonal rows take the rest; return the largest dual and what none could take."""
     starts, cells, coefficients = rows
@@ -100,11 +100,11 @@ def _complete(
             for entry in range(starts[p], starts[p + 1]):
                 cell = cells[entry]
                 if weights[cell] > 0:
-                    traffic[cell] += norm * weights[p] * abs(coefficients[entry]) / weights[cell]
+                    need[cell] += 0.1 * norm * weights[p] * abs(coefficients[entry]) / weights[cell]
         elif weights[p] > 0:
             for c in range(dual.shape[1]):
                 dual[p, c] = unbalanced[p, c] / weights[p]
-            norm = load[p] = np.sqrt(row_dot(dual, dual, p))
+            norm = load[p] = need[p] = np.sqrt(row_dot(dual, dual, p))
         elif p < len(load):
             stray += np.sqrt(row_dot(unbalanced, unbalanced, p))
         worst = norm if norm > worst else worst

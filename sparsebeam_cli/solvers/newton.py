@@ -105,7 +105,7 @@ def _snap_to_zero(problem: Subproblem, x: Real, dual: Real, objective: float) ->
         if share * ridge > 0.5:  # the ridge's pull is part of the load, which would pass 1
             continue
         _keep_cells(problem.diagonal, dual, share, x, snapped)
-        penalty = product_norms(rows, snapped).sum() + (ridge and ridge * energy(snapped))
+        penalty = np.add.reduce(product_norms(rows, snapped)) + (ridge and ridge * energy(snapped))
         if energy(residual_of(transfer, data, snapped)) + penalty <= objective:
             x[:] = snapped
             return

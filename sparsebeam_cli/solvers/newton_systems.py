@@ -22,7 +22,6 @@ from sparsebeam_cli.solvers.subproblem import Subproblem
 
 _SHIFT = 1e-9  # K has a null space in pure TV. The next step mends what this spoils.
 _MOST_REFINEMENTS = 30
-_REAL_AND_IMAGINARY = np.sqrt(2) * np.array([[1], [1j]])
 
 
 class SparseSystem:
@@ -33,11 +32,11 @@ class SparseSystem:
         n_cells, width = len(problem.cells), 2 * n_bins * rank
         self.problem = problem
         self.offsets = envelope_offsets(problem.rows, n_cells, width)
-        # What each real unknown adds to the real and imaginary parts of A X, times sqrt(2).
+        # What each real unknown adds to the real and imaginary parts of A X.
         response = np.zeros((n_cells, width // 2, 2, width // 2, n_mics), complex)
         for column in range(width // 2):
-            columns = problem.transfer[column // rank].T[:, None]
-            np.multiply(columns, _REAL_AND_IMAGINARY, out=response[:, column, :, column])
+            columns = problem.transfer[column // rank].T
+            response[:, column, 0, column], response[:, column, 1, column] = columns, 1j * columns
         self.response = response.view(float).reshape(n_cells * width, -1)
         self.whitened = np.empty_like(self.response)
         self.identity = identity(self.response.shape[1], float)
@@ -48,7 +47,7 @@ class SparseSystem:
         self.factor = factorise(self.problem.rows, stiffness, relief, shift, self.offsets)
         self.whitened[:] = self.response
         forward_many(self.offsets, self.factor, self.whitened)
-        coupling = blas.dsyrk(1.0, self.whitened.T, 1.0, self.identity, 0, 1)
+        coupling = blas.dsyrk(1.0, self.whitened.T, 0.5, self.identity, 0, 1)
         lower, failed = lapack.dpotrf(coupling, 1, 0, 1)
         self.coupling = lower.T
         return not failed

@@ -119,7 +119,7 @@ class _Rounds:
         shrinks = not self.narrowed and (near or (len(self.x) > _FIRST_CELLS and not contained))
         self.narrowed |= near
         kept = (self.unpenalised if shrinks else self.working) | (verdict.strength > 0)
-        if not near:  # ADMM is slow to tell alike cells apart, and calls many of them zero too soon
+        if self.iterations and not near:  # ADMM calls many of several alike cells zero too soon
             kept |= self.working & (verdict.load > 0.9)
         least_load = 0.98 if near else 0.8
         if not self.iterations:  # side lobes, which the first round will explain
@@ -129,7 +129,7 @@ class _Rounds:
 
     def take_in(self, kept: Index, least_load: float) -> None:
         """Neighbouring columns are alike and overload together, so only so many join at a time."""
-        need = self.verdict.load + 0.1 * self.verdict.traffic
+        need = self.verdict.need
         wanted = (need > least_load) & ~kept
         if len(kept) > _FIRST_CELLS:
             room = max(_FIRST_CELLS, int(np.count_nonzero(kept)))
@@ -139,7 +139,7 @@ class _Rounds:
 
     def iterate(self, problem: Subproblem, iterations: int) -> None:
         x, dual = self._part(problem)
-        size = self.verdict.strength.max() or 0.15 * energy(problem.data) ** 0.5
+        size = np.maximum.reduce(self.verdict.strength) or 0.15 * energy(problem.data) ** 0.5
         if self.narrowed and self.unpenalised.all():
             size /= next(self.firmness)
         self._accept(problem, x, dual, admm(problem, x, dual, size, iterations), iterations)

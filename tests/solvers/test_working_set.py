@@ -7,8 +7,8 @@ from sparsebeam_cli.solvers import working_set
 from sparsebeam_cli.solvers.certificate import certify
 from sparsebeam_cli.solvers.products import residual_of
 from sparsebeam_cli.solvers.statement import Statement
-from tests.block_sparse import axis_differences, objective, point_columns
-from tests.truth import add_noise, gaussian, spiral, steps
+from tests.block_sparse import axis_differences, objective, point_columns, run
+from tests.truth import add_noise, gaussian, problem_of, spiral, steps
 
 GRID = grids.positions(steps(-0.5, 0.5, 0.05), steps(-0.5, 0.5, 0.05), 1.0)
 DIFFERENCES = axis_differences(GRID.shape)
@@ -65,3 +65,24 @@ def test_a_solution_as_the_start_leaves_nothing_to_do():
 def test_a_solve_that_is_cut_short_says_so(monkeypatch):
     monkeypatch.setattr(working_set, "_MOST_ITERATIONS", 1)
     assert working_set.solve(stated(np.random.default_rng(3), 0.02, 0.02)[0], 1e-6).gap > 1e-4
+
+
+def three_off_grid_points(seed, side):
+    rng, axis_m = np.random.default_rng(seed), np.linspace(-0.5, 0.5, side)
+    columns = point_columns(spiral(), np.c_[rng.uniform(-0.4, 0.4, (3, 2)), np.ones(3)], 2000)
+    data = add_noise(rng, columns * [1, 0.5, 0.25] @ gaussian(rng, 3, 3), 30)
+    return problem_of(data, 2000, spiral(), grids.positions(axis_m, axis_m, 1.0))
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_working_set_does_not_circle_among_the_beams_of_a_fine_grid(seed):
+    (estimate,) = run(three_off_grid_points(seed, 150), "lasso", mu_1="0.5%", tolerance=1e-2)
+    assert estimate.diagnostics["converged"]
+    assert estimate.diagnostics["iterations"] < 150
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_pure_tv_of_several_snapshots_needs_few_iterations_on_a_plane(seed):
+    (estimate,) = run(three_off_grid_points(seed, 41), "tv")
+    assert estimate.diagnostics["converged"]
+    assert estimate.diagnostics["iterations"] < 1100
