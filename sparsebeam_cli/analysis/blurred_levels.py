@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from sparsebeam_cli.analysis.offgrid import paths_from, points_of, summits
-from sparsebeam_cli.datatypes import FilterField, Index, Real
+from sparsebeam_cli.datatypes import FilterField, Index, Mask, Real
 from sparsebeam_cli.estimators.steering import beam_power, without_diagonal
-from sparsebeam_cli.physics.regions import Mask
 from sparsebeam_cli.problem import Problem
 
 _MOST_PEAKS, _EXACT_PEAKS = 10, 2

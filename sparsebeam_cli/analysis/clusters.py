@@ -5,8 +5,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Grid, Index, Real
-from sparsebeam_cli.physics.regions import Mask
+from sparsebeam_cli.datatypes import Grid, Index, Mask, Real
 
 
 def peaks(grid: Grid, power: Real, least: float, most: int) -> Index:

@@ -7,7 +7,7 @@ from sparsebeam_cli.datatypes import Complex, Index, Real, Spectra
 from sparsebeam_cli.physics.noise import diffuse_coherence, diffuse_modes
 from sparsebeam_cli.physics.propagation import Paths, phasors
 from sparsebeam_cli.problem import Problem
-from sparsebeam_cli.solvers.evidence_fit import diagonal, in_basis, real_times
+from sparsebeam_cli.solvers.matrices import diagonal, in_basis, real_times
 
 _DIFFUSE_TO_WHITE = np.r_[0, np.geomspace(0.03, 3e4, 13)][:, None]
 _MOST_BINS, _MOST_ENTRIES = 256, 2**18

@@ -16,9 +16,8 @@ from sparsebeam_cli.analysis.smear import (
 )
 from sparsebeam_cli.analysis.wavefront import FEW_CHANNELS, fewest_points, main_wave
 from sparsebeam_cli.analysis.whitened import Whitened
-from sparsebeam_cli.datatypes import Complex, Index, Real
+from sparsebeam_cli.datatypes import Complex, Index, Mask, Real
 from sparsebeam_cli.physics.propagation import Paths
-from sparsebeam_cli.physics.regions import Mask
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.row_blocks import row_blocks
 from sparsebeam_cli.solvers.subspace_fit import LEAST_RIDGE, Fit, Subspace, refine, signal_subspace

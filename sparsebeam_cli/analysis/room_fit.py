@@ -22,13 +22,12 @@ from sparsebeam_cli.analysis.offgrid import (
 from sparsebeam_cli.analysis.point_fit import centre_frequency
 from sparsebeam_cli.analysis.rows import extended_row, point_row
 from sparsebeam_cli.analysis.smear import smear_share
-from sparsebeam_cli.datatypes import Index, Real, Source
+from sparsebeam_cli.datatypes import Index, Mask, Real, Source
 from sparsebeam_cli.physics.noise import diffuse_modes
 from sparsebeam_cli.physics.propagation import Paths, phasors
-from sparsebeam_cli.physics.regions import Mask
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.covariance_fit import NOISE_TERMS, CovarianceFit, Field, refine
-from sparsebeam_cli.solvers.evidence_fit import real_times
+from sparsebeam_cli.solvers.matrices import real_times
 from sparsebeam_cli.solvers.row_blocks import row_blocks
 from sparsebeam_cli.solvers.subspace_fit import Fit
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsebeam_cli.analysis.offgrid import Charts, points_of
-from sparsebeam_cli.datatypes import Complex, Grid, Index, Real
+from sparsebeam_cli.datatypes import Complex, Grid, Index, Mask, Real
 from sparsebeam_cli.problem import Problem
-from sparsebeam_cli.solvers.evidence_fit import Mask, diagonal, squared
 from sparsebeam_cli.solvers.evidence_scan import local_peaks
+from sparsebeam_cli.solvers.matrices import diagonal, squared
 
 FEW_CHANNELS = 24  # on more, a search that adds one point at a time does as well
 _MOST_POINTS = 5

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Complex, Estimate, FilterField, Index, Real, RowField
+from sparsebeam_cli.datatypes import Complex, Estimate, FilterField, Index, Mask, Real, RowField
 from sparsebeam_cli.estimators.apertures import initial_aperture
 from sparsebeam_cli.estimators.focusing_band import mended
 from sparsebeam_cli.estimators.focusing_options import Bbf, Bf, Ibf, Sbl
@@ -14,8 +14,8 @@ from sparsebeam_cli.estimators.focusing_outside import guarded_start
 from sparsebeam_cli.estimators.focusing_start import Scaled, Start, scaled, white_start
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.evidence import packed
-from sparsebeam_cli.solvers.evidence_fit import Mask, diagonal
 from sparsebeam_cli.solvers.evidence_loop import Band, blocks, iterate, posterior
+from sparsebeam_cli.solvers.matrices import diagonal
 
 __all__ = ["Bbf", "Bf", "Ibf", "Sbl", "bbf", "bf", "ibf", "sbl"]
 

@@ -5,11 +5,11 @@ import numpy as np
 from sparsebeam_cli.analysis.offgrid import cell_paths, paths_from, signatures
 from sparsebeam_cli.analysis.point_fit import centre_frequency
 from sparsebeam_cli.analysis.room_fit import RoomFit, room_fit, room_sources, suits_room_fit
-from sparsebeam_cli.datatypes import Real
+from sparsebeam_cli.datatypes import Mask, Real
 from sparsebeam_cli.estimators.focusing_start import Scaled, Start, evidence_start
 from sparsebeam_cli.solvers.covariance_fit import NOISE_TERMS
-from sparsebeam_cli.solvers.evidence_fit import Mask, diagonal
 from sparsebeam_cli.solvers.evidence_loop import Band, blocks, posterior
+from sparsebeam_cli.solvers.matrices import diagonal
 
 _MOST_TONES = 32
 _FAINTEST_TONE, _TONE_AMONG_ECHOES = 0.02, 0.6  # of its bin's power

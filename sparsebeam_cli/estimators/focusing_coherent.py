@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from sparsebeam_cli.analysis.wavefront import FEW_CHANNELS, Points, fewest_points, main_wave
-from sparsebeam_cli.datatypes import Complex, Grid, Real
+from sparsebeam_cli.datatypes import Complex, Grid, Mask, Real
 from sparsebeam_cli.estimators.focusing_start import Scaled, Start, evidence_start
-from sparsebeam_cli.solvers.evidence_fit import NOISE_FLOOR, Mask, concentration, diagonal, squared
+from sparsebeam_cli.solvers.evidence_fit import NOISE_FLOOR, concentration
 from sparsebeam_cli.solvers.evidence_scan import with_neighbours
+from sparsebeam_cli.solvers.matrices import diagonal, squared
 
 _COHERENT = 0.7  # of `concentration`
 _SECOND_WAVE = 4.0  # times the median of the CSM's further eigenvalues

@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Grid, Index, Real
+from sparsebeam_cli.datatypes import Grid, Index, Mask, Real
 from sparsebeam_cli.estimators.focusing_coherent import searched_again
 from sparsebeam_cli.estimators.focusing_start import Scaled, Start, Transfers, evidence_start
 from sparsebeam_cli.physics import grids
-from sparsebeam_cli.solvers.evidence_fit import Mask, concentration
+from sparsebeam_cli.solvers.evidence_fit import concentration
 from sparsebeam_cli.solvers.evidence_scan import with_neighbours
 from sparsebeam_cli.solvers.row_blocks import row_blocks
 

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Complex, Index, Real
+from sparsebeam_cli.datatypes import Complex, Index, Mask, Real
 from sparsebeam_cli.physics.noise import diffuse_coherence
 from sparsebeam_cli.physics.propagation import Paths, Propagation, phasors
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.evidence import Evidence, NoiseModel, Use, maximise
-from sparsebeam_cli.solvers.evidence_fit import Mask, diagonal
 from sparsebeam_cli.solvers.evidence_scan import Search
+from sparsebeam_cli.solvers.matrices import diagonal
 
 # By the `noise` key: whether channels may differ, and whether a diffuse field is added.
 _NOISE_TERMS: dict[str, tuple[Use, Use]] = {

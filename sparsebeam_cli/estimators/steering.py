@@ -7,6 +7,7 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Estimate, FilterField, Real, Spectra
 from sparsebeam_cli.problem import Problem
+from sparsebeam_cli.solvers.matrices import column_products
 
 # Sarradj's formulations III, IV, I and II.
 Steering = Literal["true-level", "true-location", "classic", "inverse"]
@@ -46,7 +47,7 @@ def beam_power(matrices: Complex, vectors: Complex) -> Real:
         block = vectors[bins, :, cells]
         mixed = (packed[bins] @ block.view(np.float32)).view(np.complex64)
         mixed *= np.complex64(1 + 1j)
-        power[bins, cells] = _column_products(mixed, block)
+        power[bins, cells] = column_products(mixed, block)
     return power * scale
 
 
@@ -66,7 +67,7 @@ def mode_power(problem: Problem, modes: Complex, weights: Real) -> Real:
     """
     transfer = problem.model.transfer(problem.spectra.frequency_hz, single=True)
     outputs = (modes.conj().mT * np.sqrt(weights)[..., None]).astype(np.complex64) @ transfer
-    return _column_products(outputs, outputs) / problem.model.column_norms**2
+    return column_products(outputs, outputs) / problem.model.column_norms**2
 
 
 def without_diagonal(csm: Complex) -> Complex:
@@ -90,9 +91,3 @@ def direct_estimates(
         Estimate(bin_power, fixed | dict(zip(varying, row, strict=True)), field)
         for bin_power, row in zip(power, rows, strict=True)
     ]
-
-
-def _column_products(left: Complex, right: Complex) -> Real:
-    """Re(left^H right), column by column."""
-    parts = np.einsum("fmn,fmn->fn", left.view(np.float32), right.view(np.float32))
-    return (parts[:, ::2] + parts[:, 1::2]).astype(float)

@@ -3,16 +3,14 @@
 from typing import Annotated, Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from sparsebeam_cli.datatypes import Grid, Index, Real
+from sparsebeam_cli.datatypes import Grid, Index, Mask, Real
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.settings import Positive, Section
 
 Bounds = Annotated[list[float], Field(min_length=2, max_length=2)]
 Corners = Annotated[list[float], Field(min_length=3)]
-Mask = NDArray[np.bool_]
 
 _LENGTHS = {"x_m", "y_m", "z_m"}
 _ROUNDING = 1e-7  # metres or degrees: a grid point this near to an edge is on it

@@ -11,13 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Index, Real
-from sparsebeam_cli.solvers.evidence_fit import (
-    column_products,
-    diagonal,
-    in_basis,
-    real_times,
-    squared,
-)
+from sparsebeam_cli.solvers.matrices import column_products, diagonal, in_basis, real_times, squared
 from sparsebeam_cli.solvers.subspace_fit import Steer
 
 NOISE_TERMS = 2  # white and diffuse, ahead of the sources in `levels`

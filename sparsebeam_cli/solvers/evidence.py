@@ -8,19 +8,17 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Complex, Index, Real
+from sparsebeam_cli.datatypes import Complex, Index, Mask, Real
 from sparsebeam_cli.solvers.evidence_fit import (
     NOISE_FLOOR,
     Fit,
-    Mask,
     concentration,
-    diagonal,
     improve,
     noise_score,
-    squared,
 )
 from sparsebeam_cli.solvers.evidence_pair import simplified
 from sparsebeam_cli.solvers.evidence_scan import SIGNIFICANT, Search, choose, residual_of, scan
+from sparsebeam_cli.solvers.matrices import diagonal, squared
 
 Use = Literal["never", "tested", "always"]
 

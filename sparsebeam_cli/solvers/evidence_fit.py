@@ -8,11 +8,9 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sparsebeam_cli.datatypes import Complex, Index, Real
-
-Mask = NDArray[np.bool_]
+from sparsebeam_cli.datatypes import Complex, Index, Mask, Real
+from sparsebeam_cli.solvers.matrices import diagonal, real_times, squared
 
 # Of the mean channel power. With less, far cells are spent on what a grid's step leaves unfitted.
 NOISE_FLOOR = 3e-4
@@ -80,32 +78,6 @@ class Fit:
         self.focused = self.inverse @ self.data
         log_det = 2 * np.log(diagonal(self.root).real).sum(axis=(1, 2))
         self.cost = log_det + np.vecdot(self.data, self.focused).real.sum(axis=(1, 2))
-
-
-def diagonal(matrices: NDArray[Any]) -> NDArray[Any]:
-    """A writeable view of the diagonals."""
-    return np.einsum("...ii->...i", matrices)
-
-
-def squared(values: Complex) -> Real:
-    return values.real**2 + values.imag**2
-
-
-def real_times(matrices: Real, columns: Complex) -> Complex:
-    """matrices @ columns in real arithmetic, and in the columns' precision."""
-    parts = np.ascontiguousarray(columns).view(columns.real.dtype)
-    return (matrices.astype(parts.dtype, copy=False) @ parts).view(columns.dtype)
-
-
-def in_basis(rows: Real, csm: Complex) -> Complex:
-    """rows @ csm @ rows^T."""
-    return real_times(rows, real_times(rows, csm).mT).conj()
-
-
-def column_products(left: Complex, right: Complex) -> Real:
-    """Re(l^H r) for each pair of columns of (B, M, N) arrays whose rows are contiguous."""
-    both = np.einsum("bmn,bmn->bn", left.view(left.real.dtype), right.view(right.real.dtype))
-    return both[:, ::2] + both[:, 1::2]
 
 
 def concentration(data: Complex) -> Real:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Complex, Index, Real
+from sparsebeam_cli.datatypes import Complex, Index, Mask, Real
 from sparsebeam_cli.solvers.evidence import packed
-from sparsebeam_cli.solvers.evidence_fit import Mask, squared
 from sparsebeam_cli.solvers.evidence_scan import Columns
+from sparsebeam_cli.solvers.matrices import squared
 from sparsebeam_cli.solvers.regularisation import most_probable
 
 # Eq. 18: the relative intensity tau^2, up to a factor, from chi^2 / (B L).

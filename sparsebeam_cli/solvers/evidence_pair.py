@@ -9,8 +9,9 @@ there from the larger set, so pairs are tried exhaustively.
 import numpy as np
 
 from sparsebeam_cli.datatypes import Index, Real
-from sparsebeam_cli.solvers.evidence_fit import Fit, squared
+from sparsebeam_cli.solvers.evidence_fit import Fit
 from sparsebeam_cli.solvers.evidence_scan import Search, with_neighbours
+from sparsebeam_cli.solvers.matrices import squared
 
 _ONE_BEAM = 0.5  # squared cosine of two columns
 _NATS_FOR_A_CELL = 2.5

@@ -4,8 +4,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Complex, Index, Real
-from sparsebeam_cli.solvers.evidence_fit import Fit, Mask, column_products, diagonal
+from sparsebeam_cli.datatypes import Complex, Index, Mask, Real
+from sparsebeam_cli.solvers.evidence_fit import Fit
+from sparsebeam_cli.solvers.matrices import column_products, diagonal
 
 SIGNIFICANT = 3.0  # standard deviations
 

@@ -14,15 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Complex, Index, Real
+from sparsebeam_cli.datatypes import Complex, Index, Mask, Real
+from sparsebeam_cli.solvers.matrices import column_products
 from sparsebeam_cli.solvers.nonnegative_cuts import components, route
-from sparsebeam_cli.solvers.nonnegative_newton import (
-    Mask,
-    Point,
-    Program,
-    interior_point,
-    net_outflow,
-)
+from sparsebeam_cli.solvers.nonnegative_newton import Point, Program, interior_point, net_outflow
 
 _MOST_ROUNDS = 200
 _EXACT_FIT = 1e-6  # of |S|^2: the gap of a smaller objective is taken relative to this
@@ -43,11 +38,11 @@ class CovarianceFit:
 
     @cached_property
     def squared_norms(self) -> Real:
-        return _column_products(self.columns, self.columns)
+        return column_products(self.columns, self.columns)
 
     def focus(self, matrix: Complex) -> Real:
         """a^H matrix a for each column."""
-        return _column_products(matrix @ self.columns, self.columns)
+        return column_products(matrix @ self.columns, self.columns)
 
     def residual(self, power: Real) -> Complex:
         cells = np.flatnonzero(power)
@@ -189,13 +184,8 @@ def _gram(columns: Complex, groups: Index) -> Real:
     for group, matrix in zip(large, matrices, strict=True):
         members = columns[:, groups == group]
         np.matmul(members, members.conj().T, out=matrix)
-        focused = _column_products(matrix @ chosen, chosen)
+        focused = column_products(matrix @ chosen, chosen)
         gram[group, small] = gram[small, group] = np.add.reduceat(focused, starts)
     flat = matrices.reshape(len(large), -1).view(float)
     gram[np.ix_(large, large)] = flat @ flat.T
     return gram
-
-
-def _column_products(left: Complex, right: Complex) -> Real:
-    parts = np.einsum("mn,mn->n", left.view(float), right.view(float))
-    return parts[::2] + parts[1::2]

@@ -4,8 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order, connected_components, maximum_flow
 
-from sparsebeam_cli.datatypes import Index, Real
-from sparsebeam_cli.solvers.nonnegative_newton import Mask
+from sparsebeam_cli.datatypes import Index, Mask, Real
 
 _QUANTA = 2**30 - 1  # SciPy's flows are 32-bit integers
 

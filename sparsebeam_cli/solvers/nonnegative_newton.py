@@ -8,12 +8,9 @@ Its count of steps hardly depends on H's condition, which at low frequency stall
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg.lapack import dpotrf, dpotrs
 
-from sparsebeam_cli.datatypes import Index, Real
-
-Mask = NDArray[np.bool_]
+from sparsebeam_cli.datatypes import Index, Mask, Real
 
 _MOST_STEPS = 60
 _STIFFEST = 1e9  # of a fused edge, relative to H; more would drown H in rounding

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Complex, Index, Real
+from sparsebeam_cli.datatypes import Complex, Index, Mask, Real
 from sparsebeam_cli.solvers.compiled import compiled
 from sparsebeam_cli.solvers.products import row_dot
 from sparsebeam_cli.solvers.statement import Rows, Statement
@@ -24,7 +24,7 @@ class Subproblem(NamedTuple):
     share: Real  # and which signed part of that row it is
 
 
-def restrict(statement: Statement, working: Index) -> Subproblem:
+def restrict(statement: Statement, working: Mask) -> Subproblem:
     transfer, data, all_rows, weights, ridge, order = statement
     cells = working.nonzero()[0] if order is None else order[working[order]]
     rows, target, share = _restricted_rows(all_rows, weights, cells, len(working))

@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Real
-from sparsebeam_cli.solvers.evidence_fit import column_products, squared
+from sparsebeam_cli.solvers.matrices import column_products, squared
 
 # (K, D) parameters -> (F, M, K, 1 + D): each source's column, then its derivatives.
 Steer = Callable[[Real], Complex]

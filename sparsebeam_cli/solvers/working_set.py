@@ -9,7 +9,7 @@ from math import inf, log10
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Complex, Index, Real
+from sparsebeam_cli.datatypes import Complex, Mask, Real
 from sparsebeam_cli.solvers.admm import admm
 from sparsebeam_cli.solvers.certificate import certify, first_verdict
 from sparsebeam_cli.solvers.envelope import envelope_offsets
@@ -127,7 +127,7 @@ class _Rounds:
         self.take_in(kept, least_load)
         return contained
 
-    def take_in(self, kept: Index, least_load: float) -> None:
+    def take_in(self, kept: Mask, least_load: float) -> None:
         """Neighbouring columns are alike and overload together, so only so many join at a time."""
         need = self.verdict.need
         wanted = (need > least_load) & ~kept
@@ -168,7 +168,7 @@ class _Rounds:
         self.iterations += iterations
 
 
-def _highest_and_a_sample(excess: Real, count: int) -> Index:
+def _highest_and_a_sample(excess: Real, count: int) -> Mask:
     """A mask of up to `count` cells. On a fine grid the highest ones all lie in one beam."""
     half = count // 2
     chosen = excess >= np.partition(excess, -half)[-half]
