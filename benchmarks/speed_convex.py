@@ -126,7 +126,7 @@ def many_frequencies(count=4000, sampled=20):
             file["frequency_hz"], file["snapshots"], file["positions_m"] = bins_hz, data, line()
         command = [sys.executable, "-m", "sparsebeam_cli", "localize", spectra, "-c", CONFIG]
         command += ["--set", "method.mu_1=1", "--set", "method.mu_tv=1", "-j", "1", "-o", result]
-        seconds, _ = timed(lambda: subprocess.run(command, check=True, capture_output=True), 1)
+        seconds, _ = timed(lambda: subprocess.run(command, check=True, capture_output=True), 3)
         with h5py.File(result) as file:
             x = np.sqrt(20) * file["amplitude"][0]
     pairs, terms = [], _terms(_figure_6_problems(1)[0].grid, 1.0, 1.0)

@@ -49,9 +49,9 @@ def quadratic_step(
     factor = factorise(problem.rows, stiffness, np.zeros((len(stiffness), 1)), shift, offsets)
     n_bins, n_mics, _ = problem.transfer.shape
     spread, mixer = np.empty_like(problem.transfer), np.empty((n_bins, n_mics, n_mics), complex)
+    columns = np.empty((len(problem.cells), n_mics), complex)
     for f in range(n_bins):
-        columns = problem.transfer[f].T.copy()
-        forward_many(offsets, factor, columns.view(float))
+        forward_many(offsets, factor, problem.transfer[f].T.copy().view(float), columns.view(float))
         coupling = blas.zherk(1.0, columns.T, 0.5, identity(n_mics, complex), 0, 1)
         root = lapack.ztrtri(lapack.zpotrf(coupling, 1, 1, 1)[0], 1, 0, 1)[0]
         np.matmul(root.conj().T, root, out=mixer[f])
@@ -99,6 +99,7 @@ def _iterate(
     n_rows, width = state.shape
     shrink = np.zeros(n_rows, np.float64)
     force = np.zeros((len(x), width), np.float64)
+    flat_x, flat_force = x.ravel(), force.ravel()
     for iteration in range(iterations + 1):
         if iteration == iterations:  # the dual for which x is exactly optimal
             for p in range(n_rows):
@@ -115,19 +116,19 @@ def _iterate(
                     state[p, c] = last * state[p, c] + coefficient * x[cell, c]
                 last = 1.0
             shrink[p] = row_dot(state, state, p)
+        if iteration == iterations:
+            return
         for p in range(n_rows):
             shrink[p] = 1 / np.sqrt(shrink[p] if shrink[p] > 1 else 1.0)
+        for i in range(len(flat_x)):
+            flat_force[i] = _PROXIMITY * flat_x[i]
         for p in range(n_rows):
             for entry in range(starts[p], starts[p + 1]):
                 cell, coefficient = cells[entry], (1 - 2 * shrink[p]) * coefficients[entry]
                 for c in range(width):
                     force[cell, c] += coefficient * state[p, c]
-        if iteration < iterations:
-            flat_x, flat_force = x.ravel(), force.ravel()
-            for i in range(len(flat_x)):
-                flat_x[i], flat_force[i] = _PROXIMITY * flat_x[i] + flat_force[i], 0.0
-            solve_many(offsets, factor, x)
-            add_adjoint(spread, times(mixer, residual_of(transfer, data, x)), 1.0, x)
+        solve_many(offsets, factor, force, x)
+        add_adjoint(spread, times(mixer, residual_of(transfer, data, x)), 1.0, x)
 
 
 @compiled

@@ -85,26 +85,28 @@ def backward(offsets: Index, values: Real, vector: Real) -> None:
 
 
 @compiled
-def forward_many(offsets: Index, values: Real, columns: Real) -> None:
-    """Replace `columns` by L^-1 columns."""
-    for i in range(len(columns)):
+def forward_many(offsets: Index, values: Real, given: Real, columns: Real) -> None:
+    """Write L^-1 given into `columns`, which is another array."""
+    for c in range(columns.shape[1] if len(columns) else 0):
+        columns[0, c] = values[0] * given[0, c]
+    # Several rows at a time save stores: up to three near ones, then the others in fours.
+    for i in range(1, len(columns)):
         base = offsets[i + 1] - 1 - i
-        j = offsets[i] - base
-        while j + 4 <= i:  # several rows at a time save stores
-            v0, v1 = values[base + j], values[base + j + 1]
-            v2, v3 = values[base + j + 2], values[base + j + 3]
-            for c in range(columns.shape[1]):
-                near = v0 * columns[j, c] + v1 * columns[j + 1, c]
-                columns[i, c] -= near + v2 * columns[j + 2, c] + v3 * columns[j + 3, c]
-            j += 4
-        if j + 2 <= i:
-            v0, v1 = values[base + j], values[base + j + 1]
-            for c in range(columns.shape[1]):
-                columns[i, c] -= v0 * columns[j, c] + v1 * columns[j + 1, c]
-            j += 2
-        last, inverse = (values[base + j] if j < i else 0.0), values[base + i]
+        first, inverse = offsets[i] - base, values[base + i]
+        near = i - (i - first) % 4
+        j0, j1, j2 = i - 1, (i - 2 if i > 1 else 0), (i - 3 if i > 2 else 0)
+        v0 = inverse * values[base + j0] if i - 1 >= near else 0.0
+        v1 = inverse * values[base + j1] if i - 2 >= near else 0.0
+        v2 = inverse * values[base + j2] if i - 3 >= near else 0.0
         for c in range(columns.shape[1]):
-            columns[i, c] = (columns[i, c] - last * columns[j, c]) * inverse
+            known = v0 * columns[j0, c] + v1 * columns[j1, c] + v2 * columns[j2, c]
+            columns[i, c] = inverse * given[i, c] - known
+        for j in range(first, near, 4):
+            v0, v1 = inverse * values[base + j], inverse * values[base + j + 1]
+            v2, v3 = inverse * values[base + j + 2], inverse * values[base + j + 3]
+            for c in range(columns.shape[1]):
+                known = v0 * columns[j, c] + v1 * columns[j + 1, c]
+                columns[i, c] -= known + v2 * columns[j + 2, c] + v3 * columns[j + 3, c]
 
 
 @compiled
@@ -138,17 +140,17 @@ def _entry(offsets: Index, values: Real, i: int, j: int) -> float:
 
 
 @inner
-def solve_many(offsets: Index, values: Real, columns: Real) -> None:
-    """Replace `columns` by (L L^T)^-1 columns."""
+def solve_many(offsets: Index, values: Real, given: Real, columns: Real) -> None:
+    """Write (L L^T)^-1 given into `columns`, which is another array."""
     size, count = columns.shape
     if count > 4 or len(values) < 6 * size:
-        forward_many(offsets, values, columns)
+        forward_many(offsets, values, given, columns)
         backward_many(offsets, values, columns)
         return
     vector = np.zeros(size, np.float64)  # here the band fills a vector unit, not the columns
     for c in range(count):
         for i in range(size):
-            vector[i] = columns[i, c]
+            vector[i] = given[i, c]
         forward(offsets, values, vector)
         backward(offsets, values, vector)
         for i in range(size):

@@ -45,8 +45,7 @@ class SparseSystem:
         """Returns whether rounding has left the system definite."""
         shift = 2 * self.problem.ridge + _SHIFT
         self.factor = factorise(self.problem.rows, stiffness, relief, shift, self.offsets)
-        self.whitened[:] = self.response
-        forward_many(self.offsets, self.factor, self.whitened)
+        forward_many(self.offsets, self.factor, self.response, self.whitened)
         coupling = blas.dsyrk(1.0, self.whitened.T, 0.5, self.identity, 0, 1)
         lower, failed = lapack.dpotrf(coupling, 1, 0, 1)
         self.coupling = lower.T
