@@ -64,7 +64,7 @@ def quadratic_step(
 def _penalties(rows: Rows, norms: Real, dual: Real, n_cells: int, size: float) -> Real:
     """Near the curvature of each row's norm, 1 / |z|: rows at zero are held there firmly.
 
-    A difference whose dual has room to spare will stay zero, and is held the more firmly.
+    A row whose dual has room to spare will stay zero, and is held the more firmly.
     """
     starts, _, coefficients = rows
     penalties = np.zeros(len(norms), np.float64)
@@ -74,7 +74,7 @@ def _penalties(rows: Rows, norms: Real, dual: Real, n_cells: int, size: float) -
             length += coefficients[entry] ** 2
         load = np.sqrt(row_dot(dual, dual, p))
         room = 1 - load if 0 < load < 1 else 0.0
-        floor = (0.1 if p < n_cells else 0.025 / (1 + 20 * room)) * size * np.sqrt(length)
+        floor = (0.1 if p < n_cells else 0.025) * size * np.sqrt(length) / (1 + 20 * room)
         penalties[p] = 0.5 / (norms[p] + floor) if length > 0 else 1.0
     return penalties
 

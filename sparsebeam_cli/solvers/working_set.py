@@ -44,44 +44,32 @@ def solve(statement: Statement, tolerance: float, start: Solution | None = None)
         return _least_squares(statement)
     rounds = _Rounds(statement, start)
     spent_ns, stride = 0.0, float(_FIRST_ITERATIONS)
+    attempts: list[Solution] = []  # after each run of Newton steps
+    stalls, stepped = 0, False
     while rounds.verdict.gap > tolerance and rounds.iterations < _MOST_ITERATIONS:
-        contained = rounds.choose_cells()
+        stalled = stepped and not rounds.widen(0.8 ** len(attempts))
+        contained = stepped or rounds.choose_cells()
         problem = restrict(statement, rounds.working)
         iteration_ns, step_ns, system = _costs(problem)
         # ADMM goes on until it has cost a fair share of the Newton steps that would end it all.
         digits = log10(rounds.verdict.gap / tolerance)
         worthwhile = step_ns < _NEGLIGIBLE_NS or spent_ns * digits > 0.7 * step_ns * (3 + digits)
-        if contained and worthwhile:
-            return _finish(rounds, problem, system, tolerance)
-        rounds.iterate(problem, int(stride))
-        spent_ns += (stride + 10) * iteration_ns
-        stride = min(stride * 1.3, 100) if contained else stride
-    return rounds.solution()
-
-
-def _finish(rounds: "_Rounds", problem: Subproblem, system: System, tolerance: float) -> Solution:
-    """Newton steps, again on more cells each time that the gap shows some to be missing."""
-    attempts: list[Solution] = []
-    stalls = 0
-    while True:
-        # Where more cells do not help, rounding errors are the cause.
-        careful = stalls > 0 or len(attempts) >= 3
-        rounds.step(problem, system, 0.9 * tolerance / 3**stalls, careful)
-        attempts.append(rounds.solution())
-        if rounds.verdict.gap <= tolerance:
-            return attempts[-1]
-        if stalls == _MOST_STALLS:
-            return min(attempts, key=lambda each: each.gap)._replace(iterations=rounds.iterations)
-        rounds.x, rounds.dual = rounds.x.copy(), rounds.dual.copy()
-        rounds.take_in(rounds.working, 0.8 ** len(attempts))
-        stalls += bool(np.count_nonzero(rounds.working) == len(problem.cells))
-        problem = restrict(rounds.statement, rounds.working)
-        _, step_ns, system = _costs(problem)
-        if step_ns == inf:
-            while rounds.verdict.gap > tolerance and rounds.iterations < _MOST_ITERATIONS:
-                rounds.choose_cells()
-                rounds.iterate(restrict(rounds.statement, rounds.working), 100)
-            return rounds.solution()
+        stalls, stepped = stalls + stalled, stalled or (contained and worthwhile)
+        if stepped:
+            # Where more cells do not help, rounding errors are the cause.
+            careful = stalls > 0 or len(attempts) >= 3
+            rounds.step(problem, system, 0.9 * tolerance / 3**stalls, careful)
+            attempts.append(rounds.solution())
+            if stalls == _MOST_STALLS:
+                break
+        else:
+            rounds.iterate(problem, int(stride))
+            spent_ns += (stride + 10) * iteration_ns
+            stride = min(stride * 1.3, 100) if contained else stride
+    if rounds.verdict.gap <= tolerance:
+        return rounds.solution()
+    best = min([*attempts, rounds.solution()], key=lambda each: each.gap)
+    return best._replace(iterations=rounds.iterations)
 
 
 class _Rounds:
@@ -126,6 +114,13 @@ class _Rounds:
             least_load = max(least_load, _SIDE_LOBE * np.maximum.reduce(verdict.load * ~kept))
         self.take_in(kept, least_load)
         return contained
+
+    def widen(self, least_load: float) -> bool:
+        """After Newton steps that did not suffice. Returns whether any cell has joined."""
+        self.x, self.dual, self.narrowed = self.x.copy(), self.dual.copy(), True
+        before = np.count_nonzero(self.working)
+        self.take_in(self.working, least_load)
+        return bool(np.count_nonzero(self.working) > before)
 
     def take_in(self, kept: Mask, least_load: float) -> None:
         """Neighbouring columns are alike and overload together, so only so many join at a time."""
