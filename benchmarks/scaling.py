@@ -1,12 +1,14 @@
 """How time and memory grow, through the command: python -m benchmarks.scaling [PART...]
 
-Parts: files, duration, frames, cores, sizes, methods, commands, compilation, kernels.
+Parts: files, duration, frames, cores, sizes, methods, extended, measured, commands, compilation,
+kernels. `measured` needs the folder that SPARSEBEAM_REAL_DATA names.
 """
 
 import json
 import os
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -32,6 +34,12 @@ POINTS = [
     {"x_m": 0.311, "y_m": 0.262, "z_m": 1, "level_db": 56},
 ]
 LINE = {"x_m": {"start": -0.25, "stop": 0.25, "step": 0.01}, "y_m": 0.1, "z_m": 1, "level_db": 50}
+PATCH = LINE | {
+    "x_m": {"start": -0.15, "stop": 0.15, "step": 0.02},
+    "y_m": {"start": 0, "stop": 0.2, "step": 0.02},
+    "coherent": False,
+}
+ITERATIVE = ("ibf", "clean-sc", "cmf", "power-fused-lasso", "lasso", "fused-lasso")
 SCENES = {
     "points": {"sources": POINTS, "snr_db": 20},
     "line": {"sources": [LINE | {"coherent": False}], "snr_db": 20},
@@ -59,10 +67,10 @@ def plane(side=41):
     return {"x_m": span, "y_m": span, "z_m": 1}
 
 
-def spectra(mics=64, bins=1, scene="points"):
+def spectra(mics=64, bins=1, scene=SCENES["points"]):
     frequencies = {"frequencies_hz": (2000 + 10.0 * np.arange(bins)).tolist(), "snapshots": 200}
     array = {"positions": spiral(mics).tolist()}
-    write("scene.yaml", array=array, spectra=frequencies, **SCENES[scene])
+    write("scene.yaml", array=array, spectra=frequencies, **scene)
     sparsebeam("simulate", "scene.yaml", "-o", "spectra.h5")
     return "spectra.h5"
 
@@ -100,7 +108,7 @@ def frames():
 def cores():
     row("Method", "Bins", "One core, s", "Two cores, s", "Gain", "Two runs side by side, s each")
     write("c.yaml", grid=plane())
-    for method, bins in (("ibf", 400), ("fused-lasso", 60)):
+    for method, bins in (("ibf", 400), ("fused-lasso", 150)):
         command = ("localize", spectra(bins=bins), "-c", "c.yaml", "--set", f"method={method}")
         one_s, two_s = (sparsebeam(*command, "--jobs", jobs)[0] for jobs in (1, 2))
         with ThreadPoolExecutor(2) as both:
@@ -121,12 +129,42 @@ def sizes():
 
 def methods():
     row("Method, ms a bin from Python", *SCENES)
-    inputs = [Path(spectra(bins=4, scene=each)).rename(f"{each}.h5") for each in SCENES]
+    inputs = [Path(spectra(bins=4, scene=SCENES[each])).rename(f"{each}.h5") for each in SCENES]
     for name in METHODS:
         own = {"weights": [1.0] * 41**2} if name == "weighted-lasso" else {}
         config = {"grid": plane(), "method": {"name": name, **own}}
         seconds = [timed(partial(localize, each, config, jobs=1), 1)[0] for each in inputs]
         row(f"`{name}`", *(round(each / 4 * 1e3) for each in seconds))
+
+
+def seconds_of_each(source, config, *overrides):
+    """A call for each of `ITERATIVE`, on one core."""
+    for name in ITERATIVE:
+        start_s = time.perf_counter()
+        localize(source, config, overrides=[*overrides, f"method={name}"], jobs=1)
+        yield time.perf_counter() - start_s
+
+
+def extended():
+    row("Microphones", "Points", *(f"`{each}`, s" for each in ITERATIVE))
+    list(seconds_of_each(spectra(), {"grid": plane(11)}))  # loads them
+    for mics, side in ((4, 200), (64, 41), (64, 101), (64, 200), (256, 41), (256, 101)):
+        source = spectra(mics, scene={"sources": [PATCH], "snr_db": 20})
+        row(mics, side**2, *seconds_of_each(source, {"grid": plane(side)}))
+
+
+def measured():
+    row("Airfoil, Hz", *(f"`{each}`, s" for each in ITERATIVE))
+    folder = Path(os.environ["SPARSEBEAM_REAL_DATA"], "acoular-airfoil")
+    job = (
+        folder / "example_data.h5",
+        Path(__file__).parents[1] / "configs/airfoil.yaml",
+        f"array.positions={folder / 'array_56.xml'}",
+        f"input.calibration={folder / 'example_calib.xml'}",
+    )
+    list(seconds_of_each(*job))  # loads them
+    for frequency_hz in (1200, 2000, 4000, 8000):
+        row(frequency_hz, *seconds_of_each(*job, f"spectrum.frequencies_hz=[{frequency_hz}]"))
 
 
 def commands():
@@ -196,6 +234,8 @@ PARTS = {
     "cores": cores,
     "sizes": sizes,
     "methods": methods,
+    "extended": extended,
+    "measured": measured,
     "commands": commands,
     "compilation": compilation,
     "kernels": kernels,

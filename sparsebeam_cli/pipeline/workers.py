@@ -18,7 +18,7 @@ from sparsebeam_cli.io.atomic import discard_unfinished
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
-_WORTH_A_POOL_S = 0.05  # about twice what starting the processes costs
+_WORTH_A_POOL_S = 0.025  # about what starting the processes costs
 _CLUSTER_LOOK_AHEAD = 256
 _CONNECT_TIMEOUT_S = 10
 
