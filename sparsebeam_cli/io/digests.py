@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _BLOCK_BYTES = 2**18
-_THREAD_BLOCK_BYTES = 2**24  # large, since a thread waits for the interpreter after each block
+_THREAD_BLOCK_BYTES = 2**23  # large, since a thread waits for the interpreter after each block
 
 
 def file_sha256(path: Path) -> str:

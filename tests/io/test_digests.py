@@ -8,7 +8,7 @@ from sparsebeam_cli.io.digests import HashingAhead, file_sha256
 
 def test_digests_made_ahead_are_those_of_whole_files(tmp_path):
     rng, truth = np.random.default_rng(0), {}
-    for size in (0, 1, 2**22, 2**22 + 1, 3 * 2**22):
+    for size in (0, 1, 2**23, 2**23 + 1, 3 * 2**22):
         path, content = tmp_path / f"{size}.wav", rng.bytes(size)
         path.write_bytes(content)
         truth[path] = hashlib.sha256(content).hexdigest()
