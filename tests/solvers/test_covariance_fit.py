@@ -1,5 +1,8 @@
 """The fit in the diffuse field's modes, against the likelihood written out in full."""
 
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 from numpy.testing import assert_allclose
 
@@ -43,3 +46,19 @@ def test_remembered_modes_belong_to_their_array_medium_and_bins():
             values, modes = diffuse_modes(mics_m, frequency_hz, speed_m_s)
             coherence = diffuse_coherence(mics_m, frequency_hz, speed_m_s)
             assert_allclose((modes.mT * values[:, None]) @ modes, coherence, atol=1e-12)
+
+
+def test_threads_that_overflow_the_cache_each_get_their_own_modes(request):
+    usual_s = sys.getswitchinterval()
+    request.addfinalizer(lambda: sys.setswitchinterval(usual_s))
+    sys.setswitchinterval(1e-5)  # so that the threads meet inside the cache
+    mics_m = ring(8, 0.05)
+
+    def error(turn):
+        frequency_hz = 100.0 * (1 + turn % 9) + np.arange(200)
+        values, modes = diffuse_modes(mics_m, frequency_hz, SPEED_M_S)
+        truth = diffuse_coherence(mics_m, frequency_hz, SPEED_M_S)
+        return abs(modes.mT * values[:, None] @ modes - truth).max()
+
+    with ThreadPoolExecutor(4) as threads:
+        assert max(threads.map(error, range(150))) < 1e-12
