@@ -50,7 +50,10 @@ def create(
         file.create_group(group)
     space = h5s.create_simple(shape, (h5s.UNLIMITED,) if grows else None)
     layout, link = _properties(grows, path.isascii())
-    return h5d.create(file.id, path.encode(), _types(dtype)[0], space, layout, link)
+    dataset = h5d.create(file.id, path.encode(), _types(dtype)[0], space, layout, link)
+    if dtype.kind == "b":
+        add_text(dataset, "dtype", "bool")
+    return dataset
 
 
 def describe(dataset: h5d.DatasetID, units: str, dims: Sequence[str]) -> None:
@@ -89,7 +92,8 @@ def read_rows(group: h5py.Group, name: str, rows: slice) -> NDArray[Any]:
 
 @cache
 def _types(dtype: np.dtype) -> tuple[h5t.TypeID, h5t.TypeID]:
-    """In the file, and in memory."""
+    """In the file, and in memory. Both of xarray's engines read a flag as a marked int8."""
+    dtype = np.dtype(np.int8) if dtype.kind == "b" else dtype
     return h5t.py_create(dtype, logical=True), h5t.py_create(dtype)
 
 

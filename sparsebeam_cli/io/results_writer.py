@@ -70,8 +70,7 @@ class ResultWriter:
         for path, piece in maps.items():
             if path not in self._maps:
                 self._maps[path] = self._create_map(path, piece)
-            values = piece.values.view(np.int8) if piece.values.dtype == bool else piece.values
-            write_block(self._maps[path], (frames.start or 0, bands.start or 0), values)
+            write_block(self._maps[path], (frames.start or 0, bands.start or 0), piece.values)
 
     def write_sources(self, rows: Sequence[Mapping[str, float]]) -> None:
         self._rows.extend(rows)
@@ -93,17 +92,14 @@ class ResultWriter:
 
     def _create_map(self, path: str, piece: Dataset) -> h5py.h5d.DatasetID:
         group, _, name = path.partition("/")
-        is_flag = piece.values.dtype == bool
         # A region's name may hold a slash, and HDF5 names cannot.
         escaped = re.sub("%(?=2[5F])", "%25", name).replace("/", "%2F")
         stored = create(
             self._file,
             f"{group}/{escaped}" if name else path,
             self._shape + piece.values.shape[2:],
-            np.dtype(np.int8) if is_flag else piece.values.dtype,
+            piece.values.dtype,
         )
-        if is_flag:
-            add_text(stored, "dtype", "bool")  # the form that both of xarray's engines read
         if group == "regions":
             add_text(stored, "long_name", name)
         axes = [f"{group}/{dim}" if name else dim for dim in piece.dims]

@@ -15,7 +15,7 @@ from sparsebeam_cli.estimators.block_sparse import ElasticNet, Penalised, Tikhon
 from sparsebeam_cli.estimators.mu import absolute, checked
 from sparsebeam_cli.estimators.options import Options
 from sparsebeam_cli.io.atomic import check_replaceable, replacing_hdf5
-from sparsebeam_cli.io.datasets import add_axis, add_dataset, add_text
+from sparsebeam_cli.io.datasets import add_axis, add_dataset
 from sparsebeam_cli.io.results import FORMAT_VERSION, file_kind
 from sparsebeam_cli.io.results_writer import add_grid, add_provenance
 from sparsebeam_cli.limits import refuse_above
@@ -160,8 +160,4 @@ def _write(
         if name in units:
             values = values.reshape(*values.shape[:-1], *job.grid.shape)
             dims += job.grid.axes
-        is_flag = values.dtype == bool
-        stored = values.astype(np.int8) if is_flag else values
-        dataset = add_dataset(file, name, stored, units.get(name, "1"), dims)
-        if is_flag:
-            add_text(dataset, "dtype", "bool")
+        add_dataset(file, name, values, units.get(name, "1"), dims)
