@@ -17,9 +17,9 @@ from scipy.ndimage import convolve, maximum_filter
 
 from benchmarks import accuracy_scenes as scenes
 from benchmarks.peers import acoular_damas, acoular_maps, acoular_point_spread, pyroomacoustics_job
-from sparsebeam_cli.analysis.scoring import match_radius, median_size, pooled, score
-from sparsebeam_cli.analysis.sources import find_sources
-from sparsebeam_cli.estimators.table import METHODS
+from sparsebeam_cli.estimators.registry import METHODS
+from sparsebeam_cli.sources.scoring import match_radius, median_size, pooled, score
+from sparsebeam_cli.sources.table import find_sources
 from tests.truth import SPEED_M_S
 
 # Acoular's class and settings. Each column of a table is won by whichever does best there.

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsebeam_cli.analysis.scoring import Target
 from sparsebeam_cli.physics import grids
 from sparsebeam_cli.problem import Problem
+from sparsebeam_cli.sources.scoring import Target
 from tests.truth import SPEED_M_S, add_noise, gaussian, monopoles, problem_of, ring, spiral, steps
 
 STEP_M = 0.025

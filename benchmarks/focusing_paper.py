@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 
-from sparsebeam_cli.estimators.focusing import Bbf, Ibf, bbf, ibf
+from sparsebeam_cli.estimators.bayesian.methods import Bbf, Ibf, bbf, ibf
 from sparsebeam_cli.physics import grids
 from tests.truth import add_noise, gaussian, line, monopoles, problem_of, steps
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparsebeam_cli.estimators.power_fit import PowerFusedLasso, power_fused_lasso
+from sparsebeam_cli.estimators.deconvolution.power_fit import PowerFusedLasso, power_fused_lasso
 from sparsebeam_cli.physics import grids
 from tests.truth import add_noise, gaussian, monopoles, problem_of, spiral, steps
 

@@ -20,7 +20,7 @@ from benchmarks import speed_inputs
 from benchmarks.timing import compile_to_bytecode, run, timed
 from sparsebeam_cli import localize
 from sparsebeam_cli.estimators.focusing_start import scaled
-from sparsebeam_cli.estimators.table import METHODS
+from sparsebeam_cli.estimators.registry import METHODS
 from sparsebeam_cli.physics.grids import positions
 from sparsebeam_cli.pipeline.workers import one_blas_thread
 from sparsebeam_cli.solvers.evidence_loop import Band, blocks, posterior

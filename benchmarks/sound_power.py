@@ -5,8 +5,8 @@ import sys
 import numpy as np
 from scipy.special import j1
 
-from sparsebeam_cli.analysis.holography import Holography, radiate
-from sparsebeam_cli.estimators.table import METHODS
+from sparsebeam_cli.estimators.registry import METHODS
+from sparsebeam_cli.levels.holography import Holography, radiate
 from sparsebeam_cli.physics import grids
 from tests.truth import SPEED_M_S, add_noise, gaussian, problem_of, spiral, steps
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsebeam_cli.analysis.sources import find_sources
-from sparsebeam_cli.estimators.table import DEFAULT_METHOD, METHODS
+from sparsebeam_cli.estimators.registry import DEFAULT_METHOD, METHODS
 from sparsebeam_cli.physics import grids
+from sparsebeam_cli.sources.table import find_sources
 from tests.truth import SPEED_M_S, add_noise, gaussian, monopoles, problem_of, ring, spiral, steps
 
 MICS_M = spiral()

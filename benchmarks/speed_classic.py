@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.peers import acoular_job, pyroomacoustics_job
 from benchmarks.timing import Comparison, timed
-from sparsebeam_cli.estimators.table import METHODS
+from sparsebeam_cli.estimators.registry import METHODS
 from sparsebeam_cli.physics import grids
 from tests.truth import SPEED_M_S, add_noise, gaussian, monopoles, problem_of, ring, spiral, steps
 

@@ -10,10 +10,10 @@ import h5py
 import numpy as np
 
 from benchmarks.timing import Comparison, timed
-from sparsebeam_cli.estimators.block_sparse_auto import Mus, weighted
-from sparsebeam_cli.estimators.penalties import on_cells, on_differences
-from sparsebeam_cli.solvers.statement import Statement
-from sparsebeam_cli.solvers.working_set import solve
+from sparsebeam_cli.estimators.block_sparse.auto import Mus, weighted
+from sparsebeam_cli.estimators.block_sparse.penalties import on_cells, on_differences
+from sparsebeam_cli.solvers.fused.problem import FusedProblem
+from sparsebeam_cli.solvers.fused.working_set import solve
 from tests.block_sparse import (
     HALF_WAVE_HZ,
     PLANE,
@@ -47,7 +47,7 @@ def _terms(grid, mu_1, mu_tv):
 def _ours(columns, data, grid, mu_1, mu_tv, repeats):
     """Seconds, and the objective as computed outside the solver."""
     prior = on_differences(grid, 1, with_cells=True) if mu_tv else on_cells(grid)
-    unweighted = Statement(columns[None], data[None], prior.rows, prior.sparsity)
+    unweighted = FusedProblem(columns[None], data[None], prior.rows, prior.sparsity)
     statement = weighted(unweighted, prior, Mus(mu_1, mu_tv, 0))
     seconds, solution = timed(lambda: solve(statement, TOLERANCE), repeats)
     return seconds, objective(columns, data, _terms(grid, mu_1, mu_tv), solution.values)

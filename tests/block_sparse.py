@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparsebeam_cli.estimators.table import METHODS
+from sparsebeam_cli.estimators.registry import METHODS
 from sparsebeam_cli.physics import grids
 from tests.truth import SPEED_M_S, add_noise, gaussian, line, problem_of, spiral, steps
 

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks import accuracy, accuracy_scenes
 from benchmarks.peers import acoular_maps
-from sparsebeam_cli.analysis.scoring import median_size, pooled
+from sparsebeam_cli.sources.scoring import median_size, pooled
 
 
 def at_2_khz(scenes):

@@ -15,7 +15,7 @@ LAYERS = [
     {"pipeline"},
     {"views"},
     {"config"},
-    {"analysis", "estimators"},
+    {"analysis", "estimators", "sources", "levels", "checks"},
     {"spectra"},
     {"io"},
     {"problem"},

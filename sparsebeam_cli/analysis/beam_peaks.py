@@ -7,10 +7,10 @@ import numpy as np
 from sparsebeam_cli.analysis.clusters import peaks
 from sparsebeam_cli.analysis.detection import count_above_noise, loudest_bins, telling_bins
 from sparsebeam_cli.analysis.offgrid import paths_from, points_of, summits
-from sparsebeam_cli.analysis.rows import point_row
 from sparsebeam_cli.datatypes import Estimate, FilterField, Real, Source, Spectra
 from sparsebeam_cli.physics.propagation import Paths, phasors
 from sparsebeam_cli.problem import Problem
+from sparsebeam_cli.sources.rows import point_row
 
 _RANGE = 10 ** (-25 / 10)
 _MOST_PEAKS = 32

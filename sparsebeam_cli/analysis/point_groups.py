@@ -11,9 +11,9 @@ from sparsebeam_cli.analysis.clusters import components
 from sparsebeam_cli.analysis.multipoles import multipoles
 from sparsebeam_cli.analysis.offgrid import paths_from, points_of, separations, signatures
 from sparsebeam_cli.analysis.point_fit import FEW, PointFit
-from sparsebeam_cli.analysis.rows import extended_row, point_row
 from sparsebeam_cli.datatypes import Index, Mask, Real, Source
 from sparsebeam_cli.physics.propagation import phasors
+from sparsebeam_cli.sources.rows import extended_row, point_row
 
 # Distances are in radians of `signatures`.
 _UNRESOLVED = 2.3

@@ -20,7 +20,6 @@ from sparsebeam_cli.analysis.offgrid import (
     signatures,
 )
 from sparsebeam_cli.analysis.point_fit import centre_frequency
-from sparsebeam_cli.analysis.rows import extended_row, point_row
 from sparsebeam_cli.analysis.smear import smear_share
 from sparsebeam_cli.datatypes import Index, Mask, Real, Source
 from sparsebeam_cli.physics.noise import diffuse_modes
@@ -30,6 +29,7 @@ from sparsebeam_cli.solvers.covariance_fit import NOISE_TERMS, CovarianceFit, Fi
 from sparsebeam_cli.solvers.matrices import real_times
 from sparsebeam_cli.solvers.row_blocks import row_blocks
 from sparsebeam_cli.solvers.subspace_fit import Fit
+from sparsebeam_cli.sources.rows import extended_row, point_row
 
 _SPREAD_BINS, _LOUD_BINS = 80, 8
 _TRIED_CELLS = 120

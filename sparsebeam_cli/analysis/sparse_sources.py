@@ -7,7 +7,6 @@ import numpy as np
 from sparsebeam_cli.analysis.clusters import components, hills, poles, with_poles_gathered
 from sparsebeam_cli.analysis.coherent_band import is_coherent, may_be_coherent
 from sparsebeam_cli.analysis.detection import count_above_noise
-from sparsebeam_cli.analysis.levels import group_power
 from sparsebeam_cli.analysis.offgrid import Charts, cell_paths, places_of, separations, signatures
 from sparsebeam_cli.analysis.point_fit import PointFit, centre_frequency, most_points
 from sparsebeam_cli.analysis.point_groups import fitted_rows
@@ -18,12 +17,13 @@ from sparsebeam_cli.analysis.room_fit import (
     room_rows,
     suits_room_fit,
 )
-from sparsebeam_cli.analysis.rows import extended_row, moments, point_row
 from sparsebeam_cli.analysis.whitened import Whitened
 from sparsebeam_cli.datatypes import Complex, Estimate, Index, Real, Source
+from sparsebeam_cli.levels.regions import group_power
 from sparsebeam_cli.physics.propagation import Paths
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.subspace_fit import Fit
+from sparsebeam_cli.sources.rows import extended_row, moments, point_row
 
 _RANGE = 10 ** (-27 / 10)  # microphones and their positions are seldom known well enough for more
 _UNTESTED_RANGE = 10 ** (-22 / 10)  # for hills that are read off the map

@@ -10,8 +10,8 @@ from sparsebeam_cli.config.grid import GridSection
 from sparsebeam_cli.config.schema import Config
 from sparsebeam_cli.config.sections import Array, Calibrator, Input
 from sparsebeam_cli.config.validation import validate
-from sparsebeam_cli.io.calibration import read_calibration
-from sparsebeam_cli.io.geometry import read_points, read_positions
+from sparsebeam_cli.io.tables.calibration import read_calibration
+from sparsebeam_cli.io.tables.geometry import read_points, read_positions
 
 Placed = TypeVar("Placed", bound=GridSection)
 

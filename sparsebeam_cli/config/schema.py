@@ -6,11 +6,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationInfo, model_validator
 
-from sparsebeam_cli.analysis.holography import Holography
 from sparsebeam_cli.config.grid import GridSection
 from sparsebeam_cli.config.sections import Array, Input, MediumSection, Spectrum
 from sparsebeam_cli.estimators.options import Options
-from sparsebeam_cli.estimators.table import DEFAULT_METHOD, METHODS
+from sparsebeam_cli.estimators.registry import DEFAULT_METHOD, METHODS
+from sparsebeam_cli.levels.holography import Holography
 from sparsebeam_cli.physics.regions import Region
 from sparsebeam_cli.settings import Section, as_listed
 

@@ -14,8 +14,8 @@ from sparsebeam_cli.config.document import Document, KeyPath
 from sparsebeam_cli.config.schema import method_name
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.estimators.options import Options
-from sparsebeam_cli.estimators.table import METHODS
-from sparsebeam_cli.io.tables import read_numbers
+from sparsebeam_cli.estimators.registry import METHODS
+from sparsebeam_cli.io.tables.numbers import read_numbers
 from sparsebeam_cli.settings import Section, as_listed, parts_of
 
 SectionT = TypeVar("SectionT", bound=Section)

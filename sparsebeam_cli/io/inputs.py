@@ -9,17 +9,17 @@ import h5py
 import numpy as np
 
 from sparsebeam_cli.errors import InputError
-from sparsebeam_cli.io import array_methods, hdf5
-from sparsebeam_cli.io.audio import audio_recording, is_mono_audio, joined_recording
+from sparsebeam_cli.io.audio.reader import audio_recording, is_mono_audio, joined_recording
 from sparsebeam_cli.io.files import opened
-from sparsebeam_cli.io.matrix_recording import (
+from sparsebeam_cli.io.hdf5 import array_methods, reading
+from sparsebeam_cli.io.hdf5.matrix_recording import (
     array_recording,
     assumed_unit,
     dataset_recording,
     find_samples,
 )
+from sparsebeam_cli.io.hdf5.spectra_file import amplitude_unit, read_spectra
 from sparsebeam_cli.io.sources import Input, InputMetadata, Recording, StoredSpectra
-from sparsebeam_cli.io.spectra_file import amplitude_unit, read_spectra
 from sparsebeam_cli.limits import MAX_CHANNELS, refuse_above
 
 __all__ = [
@@ -54,8 +54,8 @@ def open_input(
         elif not isinstance(source, Path):
             found = joined_recording([audio_recording(path, str(path)) for path in source])
         elif _is_hdf5(source, name := name or str(source)):
-            file = stack.enter_context(hdf5.open_hdf5(source))
-            with hdf5.refusing_damage(name):
+            file = stack.enter_context(reading.open_hdf5(source))
+            with reading.refusing_damage(name):
                 found = _hdf5_input(file, name, dataset, *layout)
         else:
             found = audio_recording(source, name)
@@ -102,10 +102,10 @@ def _hdf5_input(
         )
         if known:
             return known
-        if hdf5.find(file, "power") is not None and hdf5.find(file, "provenance") is not None:
+        if reading.find(file, "power") is not None and reading.find(file, "provenance") is not None:
             raise InputError(f"{name} is a result; give its recording, or use sparsebeam rerun.")
     samples = find_samples(file, dataset, name)
     kind = "MATLAB 7.3" if "MATLAB_class" in samples.attrs else "HDF5"
-    unit = amplitude_unit(hdf5.text(samples, "units", "unit") or assumed_unit(samples))
+    unit = amplitude_unit(reading.text(samples, "units", "unit") or assumed_unit(samples))
     metadata = InputMetadata(f"{kind}, dataset {samples.name}", unit)
     return dataset_recording(samples, name, metadata, rate_hz, axis, hint)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from sparsebeam_cli.datatypes import Dataset, Real
 from sparsebeam_cli.errors import InputError
-from sparsebeam_cli.io.datasets import read_rows
+from sparsebeam_cli.io.hdf5.datasets import read_rows
 
 FORMAT_VERSION = 1
 

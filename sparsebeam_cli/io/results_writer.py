@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 
 from sparsebeam_cli.datatypes import Dataset, Grid
-from sparsebeam_cli.io.datasets import (
+from sparsebeam_cli.io.hdf5.datasets import (
     add_axis,
     add_dataset,
     add_text,

@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsebeam_cli.analysis.scoring import median_size
 from sparsebeam_cli.config.loading import LoadedConfig, load_config
 from sparsebeam_cli.config.schema import Config
 from sparsebeam_cli.errors import InputError
-from sparsebeam_cli.estimators.table import METHODS
+from sparsebeam_cli.estimators.registry import METHODS
 from sparsebeam_cli.io.results import Result
 from sparsebeam_cli.io.truth import Truth
 from sparsebeam_cli.limits import MAX_SPECTRA_BYTES, refuse_above
@@ -23,6 +22,7 @@ from sparsebeam_cli.pipeline.job import open_job
 from sparsebeam_cli.pipeline.localize import Progress, no_progress, result_in_memory
 from sparsebeam_cli.pipeline.workers import Workers
 from sparsebeam_cli.settings import as_listed
+from sparsebeam_cli.sources.scoring import median_size
 
 
 class Entry(NamedTuple):

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from sparsebeam_cli.analysis.scoring import Score, Target, match_radius, pooled, score
 from sparsebeam_cli.datatypes import Band, Real
 from sparsebeam_cli.errors import InputError
-from sparsebeam_cli.estimators.table import METHODS
+from sparsebeam_cli.estimators.registry import METHODS
 from sparsebeam_cli.io.results import Result
 from sparsebeam_cli.io.truth import TrueSource, Truth
 from sparsebeam_cli.physics import grids
 from sparsebeam_cli.physics.array_shape import array_shape
 from sparsebeam_cli.pipeline.job import Job
+from sparsebeam_cli.sources.scoring import Score, Target, match_radius, pooled, score
 
 
 class Referee:

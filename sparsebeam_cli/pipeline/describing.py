@@ -7,8 +7,6 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Real
 from sparsebeam_cli.errors import InputError
-from sparsebeam_cli.io.calibration import read_calibration
-from sparsebeam_cli.io.geometry import read_positions
 from sparsebeam_cli.io.inputs import Recording, open_input
 from sparsebeam_cli.io.results import (
     file_kind,
@@ -17,6 +15,8 @@ from sparsebeam_cli.io.results import (
     read_scale,
     region_datasets,
 )
+from sparsebeam_cli.io.tables.calibration import read_calibration
+from sparsebeam_cli.io.tables.geometry import read_positions
 from sparsebeam_cli.physics.array_shape import array_shape
 from sparsebeam_cli.pipeline.gathering import InputRef, gather_one, spooled
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sparsebeam_cli.analysis.checks import check_geometry, check_model
+from sparsebeam_cli.checks.geometry import check_geometry, check_model
 from sparsebeam_cli.config.medium import build_medium
 from sparsebeam_cli.config.schema import Config
 from sparsebeam_cli.datatypes import Grid, Spectra

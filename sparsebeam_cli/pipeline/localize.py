@@ -10,26 +10,26 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from sparsebeam_cli.analysis.checks import check_fit
-from sparsebeam_cli.analysis.holography import holography_axes
-from sparsebeam_cli.analysis.sources import detail_columns
-from sparsebeam_cli.analysis.tracking import Tracker
+from sparsebeam_cli.checks.geometry import check_fit
 from sparsebeam_cli.config.loading import LoadedConfig
 from sparsebeam_cli.config.schema import Config
 from sparsebeam_cli.datatypes import Grid, Index, Spectra
 from sparsebeam_cli.errors import InputError
-from sparsebeam_cli.estimators.table import METHODS
+from sparsebeam_cli.estimators.registry import METHODS
 from sparsebeam_cli.io.atomic import check_replaceable, replacing_hdf5
-from sparsebeam_cli.io.datasets import add_axis, add_dataset
+from sparsebeam_cli.io.hdf5.datasets import add_axis, add_dataset
 from sparsebeam_cli.io.results import LevelScale, Result, file_kind, read_result
 from sparsebeam_cli.io.results_writer import ResultWriter, add_grid
 from sparsebeam_cli.io.sources import StoredSpectra
+from sparsebeam_cli.levels.holography import holography_axes
 from sparsebeam_cli.pipeline.gathering import InputRef
 from sparsebeam_cli.pipeline.job import Job, open_job
 from sparsebeam_cli.pipeline.maps import Piece, Recipe
 from sparsebeam_cli.pipeline.tasks import solve
 from sparsebeam_cli.pipeline.workers import Workers
 from sparsebeam_cli.problem import Problem
+from sparsebeam_cli.sources.table import detail_columns
+from sparsebeam_cli.sources.tracking import Tracker
 
 Progress = Callable[[str, float], None]  # a stage's name, and the share of it that is done
 

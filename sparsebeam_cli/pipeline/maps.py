@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from sparsebeam_cli.analysis.holography import Holography, radiate
-from sparsebeam_cli.analysis.levels import group_power, source_factor
-from sparsebeam_cli.analysis.sources import find_sources
 from sparsebeam_cli.datatypes import Band, Dataset, Estimate, Grid, Index, Real, Source, Spectra
 from sparsebeam_cli.estimators.options import Options
-from sparsebeam_cli.estimators.table import METHODS
+from sparsebeam_cli.estimators.registry import METHODS
+from sparsebeam_cli.levels.holography import Holography, radiate
+from sparsebeam_cli.levels.regions import group_power, source_factor
 from sparsebeam_cli.physics.propagation import Propagation
 from sparsebeam_cli.problem import Problem
+from sparsebeam_cli.sources.table import find_sources
 
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from sparsebeam_cli.analysis.checks_channels import ChannelCheck, check_channels
+from sparsebeam_cli.checks.channels import ChannelCheck, check_channels
 from sparsebeam_cli.config.medium import resolved_medium
 from sparsebeam_cli.config.schema import Config
 from sparsebeam_cli.config.sections import Calibrator, Input
 from sparsebeam_cli.datatypes import Index, Real, Spectra
 from sparsebeam_cli.errors import InputError
+from sparsebeam_cli.io.hdf5.spectra_origin import SpectraOrigin, read_origin
 from sparsebeam_cli.io.inputs import Recording, StoredSpectra, open_input
-from sparsebeam_cli.io.spectra_origin import SpectraOrigin, read_origin
 from sparsebeam_cli.physics.medium import FLUIDS
 from sparsebeam_cli.pipeline.gathering import InputRef
 from sparsebeam_cli.spectra.calibrator import calibrator_factors

@@ -11,11 +11,16 @@ import numpy as np
 from sparsebeam_cli.config.loading import LoadedConfig
 from sparsebeam_cli.datatypes import Real, Spectra
 from sparsebeam_cli.errors import InputError
-from sparsebeam_cli.estimators.block_sparse import ElasticNet, Penalised, Tikhonov, unit_columns
+from sparsebeam_cli.estimators.block_sparse.methods import (
+    ElasticNet,
+    Penalised,
+    Tikhonov,
+    unit_columns,
+)
 from sparsebeam_cli.estimators.mu import absolute, checked
 from sparsebeam_cli.estimators.options import Options
 from sparsebeam_cli.io.atomic import check_replaceable, replacing_hdf5
-from sparsebeam_cli.io.datasets import add_axis, add_dataset
+from sparsebeam_cli.io.hdf5.datasets import add_axis, add_dataset
 from sparsebeam_cli.io.results import FORMAT_VERSION, file_kind
 from sparsebeam_cli.io.results_writer import add_grid, add_provenance
 from sparsebeam_cli.limits import refuse_above
@@ -96,7 +101,7 @@ def _sweep(
     job: Job, spectra: Spectra, options: Penalised, varied: dict[str, Values], progress: Progress
 ) -> tuple[dict[str, Real], dict[str, Any]]:
     """The mus' absolute values, and each dataset by its path, (F, *mus, ...)."""
-    from sparsebeam_cli.estimators.block_sparse_fit import fit, full_scale
+    from sparsebeam_cli.estimators.block_sparse.fit import fit, full_scale
 
     prior, n_bins = options.penalties(job.grid), len(spectra.frequency_hz)
 

@@ -8,14 +8,14 @@ import h5py
 import numpy as np
 import soundfile
 
-from sparsebeam_cli.analysis.checks import check_geometry
+from sparsebeam_cli.checks.geometry import check_geometry
 from sparsebeam_cli.config.medium import build_medium
 from sparsebeam_cli.config.scene import Scene
 from sparsebeam_cli.datatypes import Complex, Grid, Real, Spectra
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.atomic import check_replaceable, replacing, replacing_hdf5
+from sparsebeam_cli.io.hdf5.spectra_file import write_spectra
 from sparsebeam_cli.io.results import file_kind
-from sparsebeam_cli.io.spectra_file import write_spectra
 from sparsebeam_cli.io.truth import TrueSource, Truth, is_truth, truth_path, write_truth
 from sparsebeam_cli.limits import MAX_CHANNELS, MAX_SIMULATED_BYTES, refuse_above
 from sparsebeam_cli.physics import scenes

@@ -6,9 +6,9 @@ from pathlib import Path
 from sparsebeam_cli.config.loading import LoadedConfig
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.atomic import check_replaceable, replacing_hdf5
+from sparsebeam_cli.io.hdf5.spectra_file import write_spectra
+from sparsebeam_cli.io.hdf5.spectra_origin import write_origin
 from sparsebeam_cli.io.results import file_kind
-from sparsebeam_cli.io.spectra_file import write_spectra
-from sparsebeam_cli.io.spectra_origin import write_origin
 from sparsebeam_cli.pipeline.gathering import InputRef
 from sparsebeam_cli.pipeline.localize import Progress
 from sparsebeam_cli.pipeline.measurement import open_measurement

@@ -8,8 +8,8 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Real
 from sparsebeam_cli.errors import InputError
-from sparsebeam_cli.io.geometry import read_positions
 from sparsebeam_cli.io.inputs import Recording, StoredSpectra, open_input
+from sparsebeam_cli.io.tables.geometry import read_positions
 from sparsebeam_cli.physics.array_shape import ArrayShape, array_shape
 from sparsebeam_cli.physics.medium import AIR
 from sparsebeam_cli.pipeline.gathering import gather_one, spooled

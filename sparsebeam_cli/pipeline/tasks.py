@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import count, islice
 
 from sparsebeam_cli.datatypes import Spectra
-from sparsebeam_cli.estimators.table import METHODS
+from sparsebeam_cli.estimators.registry import METHODS
 from sparsebeam_cli.pipeline.maps import (
     BandGroup,
     Piece,

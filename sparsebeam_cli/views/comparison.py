@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from sparsebeam_cli.estimators.table import METHODS
+from sparsebeam_cli.estimators.registry import METHODS
 from sparsebeam_cli.io.results import Result
 from sparsebeam_cli.views import wording
 from sparsebeam_cli.views.choices import Choices

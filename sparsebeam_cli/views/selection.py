@@ -10,7 +10,7 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Real
 from sparsebeam_cli.errors import InputError
-from sparsebeam_cli.estimators.table import METHODS
+from sparsebeam_cli.estimators.registry import METHODS
 from sparsebeam_cli.io.results import Result, SourceTable
 from sparsebeam_cli.views.space import Space, cell_edges, space_of
 

@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from sparsebeam_cli.cli.main import main
 from sparsebeam_cli.config.loading import load_config
 from sparsebeam_cli.errors import InputError
-from sparsebeam_cli.estimators.table import METHODS
+from sparsebeam_cli.estimators.registry import METHODS
 from tests.commands import ROOT, succeed
 
 CLEAN = """\

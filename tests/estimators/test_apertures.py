@@ -3,7 +3,7 @@ import pytest
 
 from sparsebeam_cli import localize
 from sparsebeam_cli.errors import InputError
-from sparsebeam_cli.estimators.apertures import initial_aperture
+from sparsebeam_cli.estimators.bayesian.apertures import initial_aperture
 from sparsebeam_cli.physics import grids
 from tests.estimators.test_focusing import PLANE, pair, run
 from tests.truth import ring, steps

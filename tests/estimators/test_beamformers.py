@@ -7,10 +7,10 @@ import pytest
 
 from benchmarks.peers import acoular_maps, pyroomacoustics_job
 from sparsebeam_cli.errors import InputError
-from sparsebeam_cli.estimators.beamformers import Cbf, Functional, Mvdr, cbf, functional, mvdr
-from sparsebeam_cli.estimators.clean import CleanSc, clean_sc
-from sparsebeam_cli.estimators.power_fit import Cmf, cmf
-from sparsebeam_cli.estimators.pseudo_spectra import Music, SrpPhat, music, srp_phat
+from sparsebeam_cli.estimators.beamformers.beams import Cbf, Functional, Mvdr, cbf, functional, mvdr
+from sparsebeam_cli.estimators.beamformers.pseudo_spectra import Music, SrpPhat, music, srp_phat
+from sparsebeam_cli.estimators.deconvolution.clean import CleanSc, clean_sc
+from sparsebeam_cli.estimators.deconvolution.power_fit import Cmf, cmf
 from sparsebeam_cli.physics import grids
 from tests.truth import SPEED_M_S, add_noise, gaussian, monopoles, problem_of, ring, spiral, steps
 

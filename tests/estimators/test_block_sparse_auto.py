@@ -146,7 +146,7 @@ def test_a_mu_that_is_given_stays_beside_one_that_is_auto():
 
 
 def test_tv_on_a_plane_is_certified_without_newton_steps(monkeypatch):
-    monkeypatch.setattr("sparsebeam_cli.solvers.working_set._MOST_STEP_BYTES", 0)
+    monkeypatch.setattr("sparsebeam_cli.solvers.fused.working_set._MOST_STEP_BYTES", 0)
     rng, line_m = np.random.default_rng(8), np.linspace([-0.25, 0.1, 1], [0.25, 0.1, 1], 51)
     data = add_noise(rng, monopoles(spiral(), line_m, 2000) @ gaussian(rng, 51, 200), 20)
     found = run(problem_of(data, 2000, spiral(), PLANE), "tv")[0].diagnostics

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from sparsebeam_cli.errors import InputError
-from sparsebeam_cli.estimators.table import METHODS
+from sparsebeam_cli.estimators.registry import METHODS
 from sparsebeam_cli.physics import grids
 from sparsebeam_cli.physics.medium import Medium
 from tests.truth import SPEED_M_S, add_noise, gaussian, monopoles, problem_of, ring, spiral, steps

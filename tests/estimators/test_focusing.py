@@ -7,10 +7,10 @@ from pydantic import ValidationError
 
 from benchmarks import focusing_paper as paper
 from sparsebeam_cli import localize
-from sparsebeam_cli.analysis.levels import group_power, source_factor
 from sparsebeam_cli.datatypes import Spectra
-from sparsebeam_cli.estimators.focusing import Bbf, Ibf, bbf
-from sparsebeam_cli.estimators.table import METHODS
+from sparsebeam_cli.estimators.bayesian.methods import Bbf, Ibf, bbf
+from sparsebeam_cli.estimators.registry import METHODS
+from sparsebeam_cli.levels.regions import group_power, source_factor
 from sparsebeam_cli.physics import grids
 from tests.commands import ROOT
 from tests.truth import add_noise, delayed, gaussian, line, monopoles, problem_of, spiral, steps

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from benchmarks.accuracy_scenes import extended_scenes
-from sparsebeam_cli.analysis.levels import group_power
-from sparsebeam_cli.analysis.sources import find_sources
+from sparsebeam_cli.levels.regions import group_power
 from sparsebeam_cli.physics import grids
 from sparsebeam_cli.solvers.evidence_scan import with_neighbours
+from sparsebeam_cli.sources.table import find_sources
 from tests.estimators.test_focusing import PLANE, around, db, run
 from tests.truth import add_noise, gaussian, line, monopoles, problem_of, spiral, steps
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from sparsebeam_cli.analysis.levels import group_power
+from sparsebeam_cli.levels.regions import group_power
 from sparsebeam_cli.physics import grids
 from sparsebeam_cli.physics.noise import diffuse_coherence
 from tests.estimators.test_focusing import (

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.incoherent_line import PLANE, incoherent_line, unevenness_and_share
 from sparsebeam_cli import localize
-from sparsebeam_cli.estimators.power_fit import (
+from sparsebeam_cli.estimators.deconvolution.power_fit import (
     Cmf,
     Damas,
     PowerFusedLasso,
@@ -14,7 +14,7 @@ from sparsebeam_cli.estimators.power_fit import (
     power_fused_lasso,
 )
 from sparsebeam_cli.physics import grids
-from sparsebeam_cli.solvers import nonnegative
+from sparsebeam_cli.solvers.powers import fit as nonnegative
 from tests.truth import (
     SPEED_M_S,
     add_noise,

@@ -4,7 +4,7 @@ import soundfile
 from numpy.testing import assert_allclose
 
 from sparsebeam_cli.errors import InputError
-from sparsebeam_cli.io.calibration import read_calibration
+from sparsebeam_cli.io.tables.calibration import read_calibration
 from sparsebeam_cli.spectra.calibrator import calibrator_factors
 
 RATE_HZ = 16000

@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from sparsebeam_cli.errors import InputError
-from sparsebeam_cli.io.geometry import read_points, read_positions
-from sparsebeam_cli.io.tables import read_numbers
+from sparsebeam_cli.io.tables.geometry import read_points, read_positions
+from sparsebeam_cli.io.tables.numbers import read_numbers
 
 CLEAN_M = [[0.1, -0.25, 0], [0.5, 0.125, 0], [-1.5, 0, 0], [0, 0.75, 0]]
 

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from sparsebeam_cli.datatypes import Spectra
 from sparsebeam_cli.errors import InputError
+from sparsebeam_cli.io.hdf5.spectra_file import write_spectra
 from sparsebeam_cli.io.inputs import open_input
-from sparsebeam_cli.io.spectra_file import write_spectra
 from tests.truth import gaussian, spiral
 
 SAMPLES = np.random.default_rng(0).standard_normal((1000, 4))

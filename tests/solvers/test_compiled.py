@@ -6,7 +6,7 @@ PROBE = """
 import logging
 import numpy as np
 logging.basicConfig(level=logging.INFO)
-from sparsebeam_cli.solvers.products import row_norms
+from sparsebeam_cli.solvers.fused.products import row_norms
 print(row_norms(np.array([[3.0, 4.0]]))[0])
 """
 

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from sparsebeam_cli.estimators.penalties import on_differences
+from sparsebeam_cli.estimators.block_sparse.penalties import on_differences
 from sparsebeam_cli.physics import grids
-from sparsebeam_cli.solvers import working_set
-from sparsebeam_cli.solvers.certificate import certify
-from sparsebeam_cli.solvers.products import residual_of
-from sparsebeam_cli.solvers.statement import Statement
+from sparsebeam_cli.solvers.fused import working_set
+from sparsebeam_cli.solvers.fused.duality_gap import certify
+from sparsebeam_cli.solvers.fused.problem import FusedProblem
+from sparsebeam_cli.solvers.fused.products import residual_of
 from tests.block_sparse import axis_differences, objective, point_columns, run
 from tests.truth import add_noise, gaussian, problem_of, spiral, steps
 
@@ -21,7 +21,7 @@ def stated(rng, mu_1, mu_tv, rank=1, frequency_hz=2000):
     prior = on_differences(GRID, 1, with_cells=True)
     weights = mu_1 * prior.sparsity + mu_tv * prior.fusion
     terms = [(mu_1, np.eye(GRID.size)), (mu_tv, DIFFERENCES)]
-    statement = Statement(columns[None], data[None], prior.rows, weights)
+    statement = FusedProblem(columns[None], data[None], prior.rows, weights)
     return statement, lambda x: objective(columns, data, terms, x.view(complex))
 
 

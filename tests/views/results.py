@@ -5,7 +5,7 @@ import numpy as np
 
 from sparsebeam_cli.config.grid import GridSection
 from sparsebeam_cli.datatypes import Dataset
-from sparsebeam_cli.io.datasets import add_axis
+from sparsebeam_cli.io.hdf5.datasets import add_axis
 from sparsebeam_cli.io.results import LevelScale, Provenance
 from sparsebeam_cli.io.results_writer import ResultWriter, add_grid
 

@@ -1,0 +1,1 @@
+"""Inputs that would give a plausible wrong map: refused, or named in a warning."""

@@ -1,0 +1,1 @@
+"""Bayesian focusing and sparse Bayesian learning."""

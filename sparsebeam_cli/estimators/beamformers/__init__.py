@@ -1,0 +1,1 @@
+"""Maps that steer a beam at each grid point."""

@@ -1,0 +1,1 @@
+"""Block-sparse beamforming: the LASSO, total variation and their kin."""

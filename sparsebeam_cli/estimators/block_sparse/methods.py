@@ -1,0 +1,152 @@
+"""Block-sparse beamforming (Xenaki, Fernandez-Grande and Gerstoft, 2016): seven priors on X.
+
+    minimise  |Y - A X|^2 + mu_1 sum_i |X_i| + mu_tv sum_edges |X_i - X_j| + mu_2 |X|^2
+
+A has columns of norm 1, and |.| of a row is its 2-norm over the snapshots.
+"""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from sparsebeam_cli.datatypes import Complex, Estimate, FilterField, Grid, Real, RowField
+from sparsebeam_cli.estimators.block_sparse.penalties import Penalties, on_cells, on_differences
+from sparsebeam_cli.estimators.mu import Mu, absolute
+from sparsebeam_cli.estimators.options import Options
+from sparsebeam_cli.limits import MAX_TRANSFER_ENTRIES, refuse_above
+from sparsebeam_cli.physics.propagation import Propagation
+from sparsebeam_cli.problem import Problem
+from sparsebeam_cli.settings import NumbersOrFile
+from sparsebeam_cli.solvers.fused.problem import beam_power, regularised_inverse
+from sparsebeam_cli.solvers.regularisation import most_probable
+
+
+class LeastSquares(Options):
+    pass
+
+
+class Tikhonov(Options):
+    mu_2: Mu = "auto"
+
+
+class Penalised(Options):
+    tolerance: Annotated[float, Field(ge=1e-10, le=0.1)] = 1e-6
+    solver: Literal["admm"] = "admm"
+    broadband: bool = False
+
+    @property
+    def couples_bins(self) -> bool:
+        return self.broadband
+
+    @property
+    def mus(self) -> dict[str, float | str]:
+        """The settings of the terms that this method has."""
+        return {key: value for key, value in vars(self).items() if key.startswith("mu_")}
+
+    def penalties(self, grid: Grid) -> Penalties:
+        return on_cells(grid)
+
+    def groups(self, n_bins: int, model: Propagation) -> list[slice]:
+        """The bins that are solved together."""
+        if not self.broadband:
+            return [slice(f, f + 1) for f in range(n_bins)]
+        entries = n_bins * len(model.mics_m) * len(model.points)
+        fix = "use narrower bands, a coarser grid or method.broadband: false"
+        refuse_above(MAX_TRANSFER_ENTRIES // 4, entries, "bins x channels x grid points", fix)
+        return [slice(0, n_bins)]
+
+
+class Lasso(Penalised):
+    mu_1: Mu = "auto"
+
+
+class ElasticNet(Lasso):
+    mu_2: Mu = "auto"
+
+
+class WeightedLasso(Lasso):
+    weights: NumbersOrFile | None = None
+
+    def penalties(self, grid: Grid) -> Penalties:
+        return on_cells(grid, self.weights)
+
+
+class TotalVariation(Penalised):
+    mu_tv: Mu = "auto"
+    order: Annotated[int, Field(ge=1, le=4)] = 1
+    solver: Literal["admm", "osqp"] = "admm"  # type: ignore[assignment]
+
+    def penalties(self, grid: Grid) -> Penalties:
+        return on_differences(grid, self.order, with_cells=False)
+
+
+class FusedLasso(TotalVariation):
+    mu_1: Mu = "auto"
+
+    def penalties(self, grid: Grid) -> Penalties:
+        with_cells = absolute(self.mu_1, 1.0) != 0
+        return on_differences(grid, self.order, with_cells)
+
+
+def unit_columns(model: Propagation, frequency_hz: Real) -> tuple[Complex, Complex]:
+    """A, (F, M, N), and the pressure at the reference for a unit coefficient, (F, N).
+
+    Point sources keep their own phase, so that a surface that vibrates in phase is a flat block.
+    """
+    to_pressure = np.tile(1 / model.column_norms + 0j, (len(frequency_hz), 1))
+    if not model.plane_waves:
+        for row, one_hz in zip(to_pressure, frequency_hz, strict=True):
+            row *= np.sign(model.to_reference(one_hz))
+    return model.transfer(frequency_hz) * to_pressure[:, None], to_pressure
+
+
+def minimum_norm(problem: Problem, options: LeastSquares | Tikhonov) -> list[Estimate]:
+    """X = A^H (A A^H + mu_2 I)^+ Y, which needs no iteration (Eqs. 12 and 13)."""
+    transfer, _ = unit_columns(problem.model, problem.spectra.frequency_hz)
+    gains = problem.model.column_norms**-2.0
+    estimates = []
+    for matrix, data in zip(transfer, problem.spectra.factor, strict=True):
+        # The SVD, since forming A A^H would lose the small singular values that mu_2 = 0 needs.
+        left, singular, _ = np.linalg.svd(np.transpose(np.linalg.qr(matrix.T, "r")))
+        eigenvalues = np.pad(singular**2, (0, len(left) - len(singular)))
+        energies = np.sum(abs(left.conj().T @ data) ** 2, axis=1)
+        total = energies.sum()
+        mu_2 = absolute(options.mu_2, eigenvalues[0]) if isinstance(options, Tikhonov) else 0.0
+        if mu_2 is None:
+            shares = energies / (total or 1) + 1e-12
+            mu_2 = float(most_probable(eigenvalues, shares, np.ones(len(left)))[1])
+            # Where A A^H is nearly white, the evidence can take a source for noise.
+            mu_2 = min(mu_2, eigenvalues.mean())
+        inverse = regularised_inverse(eigenvalues, mu_2)
+        mixer = (left * inverse) @ left.conj().T
+        misfit = energies @ (1 - eigenvalues * inverse) ** 2
+        diagnostics = {"converged": 1.0, "iterations": 0.0, "gap": 0.0}
+        diagnostics["explained"] = 1 - misfit / total if total else 0.0
+        if isinstance(options, Tikhonov):
+            diagnostics["mu_2"] = mu_2
+        power = gains * beam_power(matrix, mixer @ data)
+        estimates.append(Estimate(power, diagnostics, FilterField(gains, mixer, blurs=True)))
+    return estimates
+
+
+def penalised(problem: Problem, options: Penalised) -> list[Estimate]:
+    """Every prior with a sum of norms. With `broadband`, a row of X spans all the bins."""
+    from sparsebeam_cli.estimators.block_sparse.fit import fit  # numba is slow to import
+
+    spectra, model = problem.spectra, problem.model
+    groups = options.groups(len(spectra.frequency_hz), model)
+    transfer, to_pressure = unit_columns(model, spectra.frequency_hz)
+    prior = options.penalties(problem.grid)
+    estimates = []
+    for bins in groups:
+        data = spectra.factor[bins]
+        fitted = fit(transfer[bins], data, spectra.n_independent, prior, options)
+        for rows, explained, scale in zip(
+            fitted.rows, fitted.explained, to_pressure[bins], strict=True
+        ):
+            field = RowField(fitted.cells, rows * scale[fitted.cells, None])
+            power = np.zeros(problem.grid.size)
+            power[field.cells] = np.vecdot(field.rows, field.rows).real
+            estimates.append(Estimate(power, {**fitted.diagnostics, "explained": explained}, field))
+    return estimates

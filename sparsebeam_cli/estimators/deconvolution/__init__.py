@@ -1,0 +1,1 @@
+"""Maps of incoherent source powers, with the beam's blur taken out."""

@@ -1,0 +1,1 @@
+"""Geometry, calibration and other small tables of numbers."""

@@ -1,0 +1,1 @@
+"""What groups of grid points cause: regions and holography."""

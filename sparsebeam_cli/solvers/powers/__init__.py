@@ -1,0 +1,1 @@
+"""Non-negative powers fitted to a covariance matrix."""
