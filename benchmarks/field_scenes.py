@@ -5,7 +5,6 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.signal import get_window
 
 from tests.truth import SPEED_M_S, line, ring, spiral
 
@@ -35,7 +34,7 @@ class Layout:
     places: np.ndarray  # (K, 3): points of the grid's plane, or unit vectors
     levels_db: np.ndarray
     range_hz: tuple[float, float]
-    seconds: float = 1.0
+    seconds: float = 3.2  # 200 snapshots, as in the accuracy study
     snr_db: float = 20.0
     coherent: bool = False
     tones: list[bool] = field(default_factory=list)
@@ -305,13 +304,11 @@ def _wandering_delays(rng, mics_m, n_samples):
 
 
 def _band_power(signal, layout):
-    """In the band's bins, by Welch's method."""
-    window = get_window("hann", BLOCK_SIZE)
-    blocks = np.lib.stride_tricks.sliding_window_view(signal, BLOCK_SIZE)[:: BLOCK_SIZE // 2]
-    power = np.mean(abs(np.fft.rfft(blocks * window)) ** 2, axis=0)
-    bins_hz = np.fft.rfftfreq(BLOCK_SIZE, 1 / RATE_HZ)
-    inside = (bins_hz >= layout.range_hz[0]) & (bins_hz <= layout.range_hz[1])
-    return 2 * power[inside].sum() / (BLOCK_SIZE * window @ window)
+    """Between the outer edges of the band's bins."""
+    width_hz, (lower_hz, upper_hz) = RATE_HZ / BLOCK_SIZE, layout.range_hz
+    bins = np.fft.rfftfreq(8 * len(signal), 1 / BLOCK_SIZE).round()
+    inside = (bins >= lower_hz / width_hz) & (bins <= upper_hz / width_hz)
+    return np.sum(abs(np.fft.rfft(signal, 8 * len(signal))[inside]) ** 2) / (4 * len(signal) ** 2)
 
 
 def _region(layout, index):

@@ -7,7 +7,7 @@ factor, K chosen grid points ("cells"), E edges.
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,14 @@ Real = NDArray[np.floating[Any]]
 Complex = NDArray[np.complexfloating[Any, Any]]
 Index = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
+
+
+class Leakage(NamedTuple):
+    """What the window moves between the bins of a frame. Each is (F,)."""
+
+    tone_hz: Real  # of the tone that fills the bin; NaN if none does
+    tone_share: Real  # how much of that tone's power the bin holds
+    power: Real  # that a mean channel gets from the tones of other bins
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +40,7 @@ class Spectra:
     snapshot_worth: float = 1.0
     bin_worth: float = 1.0
     phase_csm: Complex | None = None  # (F, M, M), of the blocks' phases alone, where asked for
+    leakage: Leakage | None = None  # of a recording's window
 
     @cached_property
     def csm(self) -> Complex:
@@ -58,6 +67,11 @@ class Spectra:
         return (vectors * np.sqrt(values.clip(min=0))[:, None, :])[..., strongest_first]
 
     @property
+    def sounding(self) -> Index:
+        """The bins that are not silent."""
+        return np.flatnonzero(self.channel_power.mean(axis=1) > np.finfo(float).tiny ** 0.5)
+
+    @property
     def n_independent(self) -> float:
         """The number of independent snapshots that the CSM's scatter corresponds to."""
         return max(1.0, self.n_snapshots * self.snapshot_worth)
@@ -69,6 +83,7 @@ class Spectra:
             snapshots=None if self.snapshots is None else self.snapshots[bins],
             stored_csm=None if self.stored_csm is None else self.stored_csm[bins],
             phase_csm=None if self.phase_csm is None else self.phase_csm[bins],
+            leakage=self.leakage and Leakage(*(each[bins] for each in self.leakage)),
         )
 
 
@@ -155,6 +170,36 @@ class FilterField:
 
 
 @dataclass(frozen=True, eq=False)
+class FittedPlaces:
+    """Where the K sources stand that the likelihood finds in some bins, on the grid."""
+
+    coordinates: Real  # (K, C), the values of `Grid.coordinates`
+    errors: Real  # (K, C), their standard errors
+    distance_m: Real  # (K,), from the reference; NaN where the data does not tell it
+    cells: Index  # (K,), the nearest grid points
+    overlaps: Complex  # (K, K), of their unit wavefronts
+    gap_snr: Real  # (K, K), how clearly a source as loud half way between two would show
+    shared_variance: Real  # (K,), of each power, relative, by errors that all bins share
+    repetition: Real  # (K,), in how many bins the other errors repeat
+    # With the number of bins in a map these give its floor.
+    misfit: float
+    needed_nats: float
+    n_bins: int  # that were fitted together
+
+
+@dataclass(frozen=True, eq=False)
+class FittedBin:
+    """What the likelihood finds in one bin. Powers are in Pa^2, at the reference."""
+
+    places: FittedPlaces
+    csm: Complex  # (K, K), of the sources
+    variances: Real  # (K,), of their powers
+    beam_noise: float  # what a beam towards a typical grid point takes in of everything else
+    noise_power: float  # in a mean channel
+    outside_power: float  # of the sources that are not on the grid
+
+
+@dataclass(frozen=True, eq=False)
 class Estimate:
     """What a method makes of one bin. Plain data, so that it can travel between processes."""
 
@@ -162,11 +207,8 @@ class Estimate:
     diagnostics: dict[str, float]  # converged, iterations, explained, then the method's own
     field: RowField | FilterField | None = None  # None: the cells' powers simply add
     maps: Mapping[str, Real] | None = None  # further (N,) results to store, such as the aperture
-    noise: Complex | Real | None = (
-        None  # (M, M) or its diagonal (M,): the noise CSM that was fitted
-    )
     warning: str | None = None
-    state: Any = None  # the method's own, for a warm start in the next frame
+    fitted: FittedBin | None = None  # from a method that has maximised the likelihood itself
 
 
 @dataclass(frozen=True)

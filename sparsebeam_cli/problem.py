@@ -1,10 +1,9 @@
 """What every estimator is given."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from sparsebeam_cli.datatypes import Estimate, Grid, Spectra
+from sparsebeam_cli.datatypes import Grid, Index, Real, Spectra
 from sparsebeam_cli.physics.propagation import Propagation
 
 
@@ -16,12 +15,16 @@ class Problem:
     grid: Grid
     model: Propagation
     background: Spectra | None = None  # the same bins, recorded without the sources
-    previous: Sequence[Estimate] | None = None  # the same bins, one frame earlier
+    is_band: bool = False  # the bins are summed into one map, so they share their sources
 
-    def select(self, bins: slice) -> Self:
+    @property
+    def column_norms(self) -> Real:
+        """Of the transfer matrix, (F, N)."""
+        return self.model.column_norms(self.spectra.frequency_hz)
+
+    def select(self, bins: slice | Index) -> Self:
         return replace(
             self,
             spectra=self.spectra.select(bins),
             background=self.background and self.background.select(bins),
-            previous=self.previous and self.previous[bins],
         )

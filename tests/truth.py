@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparsebeam_cli.datatypes import Spectra
-from sparsebeam_cli.physics.propagation import Propagation
+from sparsebeam_cli.physics.free_field import FreeField
 from sparsebeam_cli.problem import Problem
 
 SPEED_M_S = 343.0
@@ -58,4 +58,4 @@ def problem_of(snapshots, frequency_hz, mics_m, grid, reference_m=None):
     snapshots = snapshots.reshape(-1, *snapshots.shape[-2:])
     spectra = Spectra(np.atleast_1d(frequency_hz).astype(float), snapshots.shape[2], snapshots)
     reference_m = mics_m.mean(axis=0) if reference_m is None else np.asarray(reference_m, float)
-    return Problem(spectra, grid, Propagation(mics_m, reference_m, grid.points, grid.plane_waves))
+    return Problem(spectra, grid, FreeField(mics_m, reference_m, grid.points, grid.plane_waves))

@@ -6,7 +6,8 @@ from sparsebeam_cli.checks.fit import check_fit, sampled
 from sparsebeam_cli.datatypes import Grid, Real
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.physics.medium import Medium
-from sparsebeam_cli.physics.propagation import Paths, Propagation, phasors
+from sparsebeam_cli.physics.phasors import Paths, phasors
+from sparsebeam_cli.physics.propagation import Propagation
 
 __all__ = ["check_fit", "check_geometry", "check_model"]
 

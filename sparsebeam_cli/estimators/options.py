@@ -8,8 +8,13 @@ class Options(Section):
 
     @property
     def couples_bins(self) -> bool:
-        """Whether the method must be given all bins of a band at once."""
+        """Whether the method must be given all bins at once, or all those of a band."""
         return False
+
+    @property
+    def couples_bands(self) -> bool:
+        """Whether it must be given the bins of a band at once, and others one by one or not."""
+        return self.couples_bins
 
     @property
     def wants_phases(self) -> bool:

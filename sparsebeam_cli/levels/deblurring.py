@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sparsebeam_cli.analysis.offgrid import paths_from, points_of, summits
+from sparsebeam_cli.physics.peaks import points_of, summits
 from sparsebeam_cli.datatypes import FilterField, Index, Mask, Real
-from sparsebeam_cli.estimators.beamformers.steering import beam_power, without_diagonal
+from sparsebeam_cli.estimators.beamformers.steering import without_diagonal
 from sparsebeam_cli.problem import Problem
+from sparsebeam_cli.solvers.matrices import quadratic_forms
 
 _MOST_PEAKS, _EXACT_PEAKS = 10, 2
 _FAINTEST_PEAK = 3e-3
@@ -74,7 +75,7 @@ class _Beams:
         frequency_hz, channels = problem.spectra.frequency_hz, len(problem.model.mics_m)
         # A mixer may amplify what single precision rounds.
         self._filters = transfer = problem.model.transfer(frequency_hz, single=self._plain)
-        response = problem.model.column_norms**2
+        response = problem.column_norms**2
         if not self._plain:
             mixers = np.array([np.eye(channels) if f.mixer is None else f.mixer for f in fields])
             self._filters = mixers.conj().mT @ transfer
@@ -89,7 +90,7 @@ class _Beams:
         if self._diagonal_removed:
             csm = without_diagonal(csm)
         if self._plain:
-            return beam_power(csm, self._filters) * self._squared_gains
+            return quadratic_forms(csm, self._filters) * self._squared_gains
         return np.vecdot(self._filters.mT, (csm @ self._filters).mT).real * self._squared_gains
 
     def spread(self, maps: Real, cells: Index, exact: bool = False) -> Real:
@@ -106,11 +107,10 @@ class _Beams:
         return self._spread_from(places + has_peak * (places - summits(grid, fair, cells)))
 
     def _spread_from(self, places: Real) -> Real:
-        model = self._problem.model
-        delay_s, gain = paths_from(model, points_of(self._problem.grid, places))
-        cycles = self._problem.spectra.frequency_hz * delay_s
-        adjoint = (gain * np.exp(2j * np.pi * cycles)).T.astype(self._filters.dtype)
-        spread = abs(adjoint[:, None] @ self._filters)[:, 0] ** 2
+        model, frequency_hz = self._problem.model, self._problem.spectra.frequency_hz
+        transfer = model.at(points_of(self._problem.grid, places)).transfer(frequency_hz)
+        columns = np.einsum("fmf->fm", transfer)[:, None]
+        spread = abs(columns.conj().astype(self._filters.dtype) @ self._filters)[:, 0] ** 2
         if self._diagonal_removed:
-            spread = spread - gain.T**2 @ model.paths.gain**2
+            spread = spread - (abs(columns) ** 2 @ model.magnitudes(frequency_hz) ** 2)[:, 0]
         return spread * self._squared_gains

@@ -41,7 +41,7 @@ def group_power(problem: Problem, estimates: Sequence[Estimate], groups: Sequenc
             factor = source_factor(problem, estimates, bin)
             summed = members.take(factor.cells, axis=1).dot(factor.rows)
             power[bin] = np.vecdot(summed, summed).real
-    for block in row_blocks(len(blurred), problem.model.paths.gain.size) if blurred else ():
+    for block in row_blocks(len(blurred), len(problem.model.mics_m) * (problem.grid.size + len(blurred))):
         bins = list(blurred)[block]
         part = Problem(problem.spectra.select(np.array(bins)), problem.grid, problem.model)
         power[bins] = deblurred_power(part, [blurred[bin] for bin in bins], members)

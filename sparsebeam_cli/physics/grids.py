@@ -8,6 +8,8 @@ from sparsebeam_cli.physics.array_shape import array_shape
 
 Axis = float | Real  # a fixed value, or the values of a range
 
+_SPANS = 0.3  # neighbours that spread less than this share in a direction do not span it
+
 
 def positions(x_m: Axis, y_m: Axis, z_m: Axis) -> Grid:
     """Point sources on a line, in a plane or in a volume."""
@@ -66,3 +68,20 @@ def _axis_neighbours(shape: tuple[int, ...], first_axis_wraps: bool) -> Index:
     if first_axis_wraps:
         pairs.append(np.stack([index[-1].ravel(), index[0].ravel()], axis=1))
     return np.concatenate(pairs)
+
+
+def tangents(grid: Grid, cell: int) -> Real:
+    """(D, 3): the orthogonal unit directions in which `Grid.points` go on from a cell."""
+    if grid.kind == "points":
+        neighbours = grid.edges[(grid.edges == cell).any(axis=1)].sum(axis=1) - cell
+        offsets_m = grid.points[neighbours] - grid.points[cell]
+        variances, directions = np.linalg.eigh(offsets_m.T @ offsets_m)
+        return directions.T[variances > _SPANS**2 * variances[-1]][::-1]
+    ranges = [len(grid.axes.get(name, ())) > 1 for name in grid.coordinates]
+    if grid.kind == "positions":
+        return np.eye(3)[ranges]
+    first = np.radians(next(iter(grid.coordinates.values()))[cell])
+    if grid.array_frame is not None:
+        return np.array([[np.cos(first), -np.sin(first)]])[ranges] @ grid.array_frame
+    sideways = np.array([-np.sin(first), np.cos(first), 0])
+    return np.array([sideways, np.cross(grid.points[cell], sideways)])[ranges]

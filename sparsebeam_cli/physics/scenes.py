@@ -5,14 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Real
-from sparsebeam_cli.physics.propagation import Paths, Propagation, phasors
+from sparsebeam_cli.physics.free_field import FreeField
+from sparsebeam_cli.physics.phasors import Paths, phasors
 
 
 @dataclass(frozen=True, eq=False)
 class Emitter:
     """One source of a scene: K points that each cause about `rms_pa` at the reference."""
 
-    model: Propagation  # to its points
+    model: FreeField  # to its points
     rms_pa: float
     tone: bool  # constant in magnitude; otherwise Gaussian noise
     coherent: bool  # its points share one signal

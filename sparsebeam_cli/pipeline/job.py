@@ -15,6 +15,7 @@ from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.provenance import software_versions
 from sparsebeam_cli.io.results import Provenance
 from sparsebeam_cli.limits import MAX_RESULT_BYTES, refuse_above
+from sparsebeam_cli.physics.free_field import FreeField
 from sparsebeam_cli.physics.propagation import Propagation
 from sparsebeam_cli.pipeline.gathering import InputRef, file_input
 from sparsebeam_cli.pipeline.measurement import Measurement, open_measurement
@@ -89,7 +90,7 @@ def _layout(measurement: Measurement, name: str) -> _Layout:
     medium = build_medium(config.medium, positions_m)
     warnings = check_geometry(positions_m, medium, frequency_hz)
     grid = config.grid.build(positions_m)
-    model = Propagation(positions_m[alive], reference_m, grid.points, grid.plane_waves, medium)
+    model = FreeField(positions_m[alive], reference_m, grid.points, grid.plane_waves, medium)
     layout = grid, model, warnings + check_model(grid, model, frequency_hz)
     if len(positions_m) * grid.size <= _MOST_KEPT_ENTRIES:
         _latest_layout[:] = [(key, layout)]

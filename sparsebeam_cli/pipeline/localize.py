@@ -28,7 +28,7 @@ from sparsebeam_cli.pipeline.maps import Piece, Recipe
 from sparsebeam_cli.pipeline.tasks import solve
 from sparsebeam_cli.pipeline.workers import Workers
 from sparsebeam_cli.problem import Problem
-from sparsebeam_cli.sources.table import detail_columns
+from sparsebeam_cli.sources.rows import detail_columns
 from sparsebeam_cli.sources.tracking import Tracker
 
 Progress = Callable[[str, float], None]  # a stage's name, and the share of it that is done

@@ -16,7 +16,7 @@ from sparsebeam_cli.levels.holography import Holography, radiate
 from sparsebeam_cli.levels.regions import group_power, source_factor
 from sparsebeam_cli.physics.propagation import Propagation
 from sparsebeam_cli.problem import Problem
-from sparsebeam_cli.sources.table import find_sources
+from sparsebeam_cli.sources.table import source_table
 
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
@@ -70,26 +70,24 @@ def chunks_between(boundaries: Iterable[int]) -> list[slice]:
 
 
 def solve_task(task: Task, mapper: Mapper = map) -> Piece:
-    """`mapper` may spread the method's calls over workers. Each frame starts from the last."""
+    """`mapper` may spread the method's calls over workers."""
     recipe, group = task.recipe, task.group
-    estimates: list[Estimate] | None = None
     described = []
     sources: list[list[list[Source]]] = []
     warnings: dict[str, float] = {}
     for spectra in task.frames:
-        problem = Problem(spectra, recipe.grid, recipe.model, task.background, estimates)
+        problem = Problem(spectra, recipe.grid, recipe.model, task.background, recipe.banded)
         chunks = map(problem.select, group.chunks)
         estimates = list(chain.from_iterable(mapper(partial(_estimate, recipe.options), chunks)))
         for index, each in enumerate(estimates):
             if each.warning:
                 power = spectra.channel_power[index].sum()
                 warnings[each.warning] = max(power, warnings.get(each.warning, 0.0))
-        problem = replace(problem, previous=None)
         sources.append([])
         for band in group.bands:
             in_band = (problem.select(band.bins), estimates[band.bins], band.shares)
             described.append(_describe(recipe, *in_band))
-            sources[-1].append(find_sources(*in_band, METHODS[recipe.options.name].kind))
+            sources[-1].append(source_table(*in_band, METHODS[recipe.options.name].kind).rows)
     shape = (len(task.frames), len(group.bands))
     frames = slice(task.first_frame, task.first_frame + len(task.frames))
     return Piece(frames, group.maps, _stacked(described, shape), sources, warnings)

@@ -19,7 +19,7 @@ from sparsebeam_cli.io.results import file_kind
 from sparsebeam_cli.io.truth import TrueSource, Truth, is_truth, truth_path, write_truth
 from sparsebeam_cli.limits import MAX_CHANNELS, MAX_SIMULATED_BYTES, refuse_above
 from sparsebeam_cli.physics import scenes
-from sparsebeam_cli.physics.propagation import Propagation
+from sparsebeam_cli.physics.free_field import FreeField
 from sparsebeam_cli.settings import Range
 
 _SOFTWARE = "sparsebeam simulate"
@@ -45,7 +45,7 @@ class _Stage:
 
     def _emitter(self, index: int) -> scenes.Emitter:
         source, grid = self.scene.sources[index], self.grids[index]
-        model = Propagation(
+        model = FreeField(
             self.mics_m, self.reference_m, grid.points, grid.plane_waves, self.medium
         )
         with np.errstate(divide="ignore", invalid="ignore"):

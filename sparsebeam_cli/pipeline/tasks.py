@@ -73,7 +73,7 @@ def _is_brief(recipe: Recipe, plan: SpectrumPlan) -> bool:
 
 def _band_groups(recipe: Recipe, plan: SpectrumPlan) -> list[BandGroup]:
     n_bins = len(plan.frequency_hz)
-    coupled = recipe.options.couples_bins
+    coupled = recipe.options.couples_bands if recipe.banded else recipe.options.couples_bins
     size = _ENTRIES_PER_CHUNK // (len(recipe.model.mics_m) * recipe.grid.size)
     size = min(size, _MOST_BINS_PER_CHUNK)
     if len(plan.time_s) == 1:

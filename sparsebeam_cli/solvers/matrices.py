@@ -1,11 +1,14 @@
 """Products of stacked complex matrices, in real arithmetic where that is faster."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsebeam_cli.datatypes import Complex, Real
+
+_BLOCK = 120_000  # entries worked on at once, so that they stay in the cache
 
 
 def diagonal(matrices: NDArray[Any]) -> NDArray[Any]:
@@ -17,18 +20,27 @@ def squared(values: Complex) -> Real:
     return values.real**2 + values.imag**2
 
 
-def real_times(matrices: Real, columns: Complex) -> Complex:
-    """matrices @ columns in real arithmetic, and in the columns' precision."""
-    parts = np.ascontiguousarray(columns).view(columns.real.dtype)
-    return (matrices.astype(parts.dtype, copy=False) @ parts).view(columns.dtype)
-
-
-def in_basis(rows: Real, csm: Complex) -> Complex:
-    """rows @ csm @ rows^T."""
-    return real_times(rows, real_times(rows, csm).mT).conj()
-
-
 def column_products(left: Complex, right: Complex) -> Real:
     """Re(l^H r) for each pair of columns of (..., M, N) arrays whose rows are contiguous."""
     both = np.einsum("...mn,...mn->...n", left.view(left.real.dtype), right.view(right.real.dtype))
     return both[..., ::2] + both[..., 1::2]
+
+
+def quadratic_forms(matrices: Complex, vectors: Complex) -> Real:
+    """v^H H v for Hermitian (F, M, M) and each column of single-precision (F, M, N)."""
+    # Single precision has no room for the squares of very quiet or very loud signals.
+    scale = np.abs(matrices).max(axis=(1, 2), initial=1e-300)[:, None]
+    # The real part of H is symmetric and the imaginary part antisymmetric. So their sum P holds
+    # all of H, at half the arithmetic: v^H H v = Re((1 + j) v^H P v).
+    packed = ((matrices.real + matrices.imag) / scale[..., None]).astype(np.float32)
+    n_bins, n_mics, size = vectors.shape
+    power = np.empty((n_bins, size))
+    width = min(size or 1, max(64, _BLOCK // n_mics))
+    depth = max(1, _BLOCK // (n_mics * width))
+    for first, start in product(range(0, n_bins, depth), range(0, size, width)):
+        bins, cells = slice(first, first + depth), slice(start, start + width)
+        block = vectors[bins, :, cells]
+        mixed = (packed[bins] @ block.view(np.float32)).view(np.complex64)
+        mixed *= np.complex64(1 + 1j)
+        power[bins, cells] = column_products(mixed, block)
+    return power * scale

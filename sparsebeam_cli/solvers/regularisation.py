@@ -11,32 +11,32 @@ _NEWTON_STEPS = 3
 
 
 def most_probable(
-    eigenvalues: Real, energies: Real, counts: Real, most_eta2: float = np.inf
+    eigenvalues: Real, energies: Real, most_eta2: float = np.inf
 ) -> tuple[Real, Real, NDArray[np.bool_]]:
     """alpha^2 and eta^2 of the model CSM alpha^2 (G G^H + eta^2 I), for each leading index.
 
-    The last axis runs over the eigenspaces of G G^H: its eigenvalue, the measured CSM's
-    (positive) energy in that space, and the dimension of the space. eta^2 minimises
+    The last axis runs over the eigenvectors of G G^H: their eigenvalue, and the measured CSM's
+    (positive) energy along them. eta^2 minimises
     sum ln(l + eta^2) + M ln mean(y / (l + eta^2)), and alpha^2 is that mean.
     The third result tells where eta^2 was cut down to `most_eta2` mean eigenvalues.
     """
-    size = counts.sum()
+    size = eigenvalues.shape[-1]
     largest = eigenvalues.max(axis=-1, keepdims=True).clip(min=np.finfo(np.float32).tiny)
     relative = eigenvalues / largest
     # The cost can have several minima, so a coarse search comes before Newton's method.
     totals = relative[..., None, :] + np.exp(_LOG_RANGE)[:, None]
-    costs = np.log(totals) @ counts + size * np.log(np.vecdot(1 / totals, energies[..., None, :]))
+    costs = np.log(totals).sum(axis=-1) + size * np.log(np.vecdot(1 / totals, energies[..., None, :]))
     log_eta = _LOG_RANGE[costs.argmin(axis=-1)]
     for _ in range(_NEWTON_STEPS):
         share = 1 / (1 + relative * np.exp(-log_eta)[..., None])  # eta^2 / (l + eta^2)
         weights = energies * share
         weights *= size / weights.sum(axis=-1, keepdims=True)
         mean, square = np.vecdot(weights, share), np.vecdot(weights, share**2)
-        slope = share @ counts - mean
-        curvature = slope - share**2 @ counts + 2 * square - mean**2 / size
+        slope = share.sum(axis=-1) - mean
+        curvature = slope - np.vecdot(share, share) + 2 * square - mean**2 / size
         step = -slope / np.maximum(curvature, 2 * abs(slope) + 1e-12)
         log_eta = (log_eta + step).clip(_LOG_RANGE[0], _LOG_RANGE[-1])
     eta2 = largest[..., 0] * np.exp(log_eta)
-    bound = most_eta2 * np.maximum(eigenvalues @ counts, largest[..., 0]) / size
+    bound = most_eta2 * np.maximum(eigenvalues.sum(axis=-1), largest[..., 0]) / size
     bounded, eta2 = eta2 > bound, np.minimum(eta2, bound)
     return (energies / (eigenvalues + eta2[..., None])).sum(axis=-1) / size, eta2, bounded

@@ -43,6 +43,13 @@ class Blocks:
         first, *others = _COSINE_TERMS[self.window_name]
         return np.array([*others[::-1], 2 * first, *others]) * (self._scale / 2)
 
+    def response(self, offsets: Real) -> Real:
+        """The share of a tone's power that a bin holds at these distances from it, in bins."""
+        shifts = np.arange(len(self.taps)) - len(self.taps) // 2
+        # The window is centred on the block, which turns the sign of every other tap.
+        amplitudes = np.sinc(offsets[..., None] - shifts) @ abs(self.taps)
+        return amplitudes**2 / (self.taps @ self.taps)
+
     @cached_property
     def snapshot_worth(self) -> float:
         """Welch's variance of an average of overlapping blocks, against independent ones."""

@@ -9,7 +9,7 @@ from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.inputs import open_input
 from sparsebeam_cli.physics import grids
 from sparsebeam_cli.physics.medium import Medium
-from sparsebeam_cli.physics.propagation import Propagation
+from sparsebeam_cli.physics.free_field import FreeField
 from sparsebeam_cli.spectra.frames import stream_spectra
 from sparsebeam_cli.spectra.plan import plan_spectra
 from tests.truth import add_noise, gaussian, line, monopoles, problem_of, ring, spiral, steps
@@ -107,7 +107,7 @@ def test_millimetres_are_told_from_large_arrays():
 
 
 def model_warnings(mics_m, grid, frequency_hz):
-    model = Propagation(mics_m, mics_m.mean(axis=0), grid.points, grid.plane_waves)
+    model = FreeField(mics_m, mics_m.mean(axis=0), grid.points, grid.plane_waves)
     return " ".join(check_model(grid, model, np.array([frequency_hz])))
 
 

@@ -1,179 +1,136 @@
 """Bayesian focusing, its iterated and broadband forms, and sparse Bayesian learning."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Complex, Estimate, FilterField, Index, Mask, Real, RowField
+from sparsebeam_cli.datatypes import Complex, Estimate, FilterField, Index, Real, RowField
 from sparsebeam_cli.estimators.bayesian.apertures import initial_aperture
 from sparsebeam_cli.estimators.bayesian.options import Bbf, Bf, Ibf, Sbl
-from sparsebeam_cli.estimators.focusing_band import mended
-from sparsebeam_cli.estimators.focusing_outside import guarded_start
-from sparsebeam_cli.estimators.focusing_start import Scaled, Start, scaled, white_start
+from sparsebeam_cli.fitting.band import fit_band
 from sparsebeam_cli.problem import Problem
-from sparsebeam_cli.solvers.evidence import packed
-from sparsebeam_cli.solvers.evidence_loop import Band, blocks, iterate, posterior
-from sparsebeam_cli.solvers.matrices import diagonal
+from sparsebeam_cli.solvers.ibf import iterate, posterior
+from sparsebeam_cli.solvers.matrices import diagonal, squared
+from sparsebeam_cli.solvers.row_blocks import row_blocks
 
 __all__ = ["Bbf", "Bf", "Ibf", "Sbl", "bbf", "bf", "ibf", "sbl"]
 
-# How hard the loop merges cells that the evidence keeps apart. At 1, the paper's rule, it asks
-# for as much proof as one snapshot would, and bends weak sources towards strong ones.
-_MERGING = 1 / 8
 _DIAGNOSTICS = ("converged", "iterations", "explained", "noise_power", "regularisation")
-_MOST_ETA2 = 10.0  # mean eigenvalues
-_OUTSIDE = (
-    "At some frequencies much of the sound seems to come from outside the grid or the aperture, "
-    "and is left off the map; widen them to see it."
-)
+_MOST_ETA2 = 10.0  # mean eigenvalues: nine tenths of the sound is then noise
 _ALL_NOISE = (
     "Bayesian focusing takes nearly all of the sound for noise at some frequencies, where its map "
     "is merely a beamformer's; use method.name: ibf, or a smaller grid or method.aperture."
 )
 
 
-class _Lens(NamedTuple):
-    """The final apertures of G groups, and how they are to be applied."""
-
-    apertures: Real  # (G, N), of mean 1, or zero where nothing was found
-    iterations: Index
-    converged: Mask
-    unshrink: bool
-    blurs: bool
-    state: Any = None  # a fit that the source table can reuse
-
-
 def bf(problem: Problem, options: Bf) -> list[Estimate]:
-    """One Gaussian prior with the user's aperture, regularised by Eq. 20."""
-    return _focus(problem, options)
+    """Eq. 21 in each bin, for a Gaussian prior with the user's aperture and Eq. 20's eta^2."""
+    return _by_groups(problem, partial(_focus, options), together=False)
 
 
 def ibf(problem: Problem, options: Ibf) -> list[Estimate]:
-    """Algorithm 1: each estimate of the sources is the next aperture."""
-    return _focus(problem, options)
+    """By default `sbl`, with the sources' places shared by the bins of a band.
+
+    That aperture is the one which Algorithm 1 seeks and can miss: the loop asks of every source
+    the proof of a single snapshot. With `start: gaussian`, or a prior that empties no cell, this
+    is Algorithm 1 in each bin.
+    """
+    if options.maximises_evidence(problem.spectra.n_independent):
+        return _by_groups(problem, partial(_evidence, options), together=problem.is_band)
+    return _by_groups(problem, partial(_focus, options), together=False)
 
 
 def bbf(problem: Problem, options: Bbf) -> list[Estimate]:
-    """Algorithm 3: one aperture for all bins, and a regularisation for each."""
-    return _focus(problem, options)
+    """As `ibf`, but all bins share their places, in one map or not. The loop is Algorithm 3."""
+    n_snapshots = len(problem.spectra.frequency_hz) * problem.spectra.n_independent
+    solve = _evidence if options.maximises_evidence(n_snapshots) else _focus
+    return _by_groups(problem, partial(solve, options), together=True)
 
 
 def sbl(problem: Problem, options: Sbl) -> list[Estimate]:
-    """The aperture that maximises the evidence."""
-    return _focus(problem, options)
+    """The point sources and the noise that maximise the evidence, each at its nearest cell."""
+    return _by_groups(problem, partial(_evidence, options), together=options.broadband)
 
 
-def _focus(problem: Problem, options: Bf) -> list[Estimate]:
-    initial = initial_aperture(options.aperture, problem.grid)
-    given = scaled(problem)
-    estimates = [_silence(problem)] * len(problem.spectra.frequency_hz)
-    if not len(given.sounding):
-        return estimates
-    bins = np.arange(len(given.sounding)).reshape((1, -1) if options.couples_bins else (-1, 1))
-    looks = bins.shape[1] * problem.spectra.n_independent
-    from_evidence = isinstance(options, Sbl) or (
-        isinstance(options, Ibf) and options.start == "evidence" and options.empties_cells(looks)
-    )
-    if from_evidence or options.noise != "white" or problem.background is not None:
-        start = guarded_start(given, bins, initial > 0, options.noise)
-    else:
-        start = white_start(given, bins)
-    noise, whitener = _unit_noise(start.noise)
-    band = Band(given.data, whitener, given.transfers, bins)
-    if from_evidence:
-        lens = _lens_of_evidence(given, band, start, initial, options)
-    else:
-        at_once = np.zeros(len(bins), int), np.ones(len(bins), bool)
-        lens = _Lens(np.tile(initial, (len(bins), 1)), *at_once, unshrink=False, blurs=True)
-    if isinstance(options, Ibf):
-        merging = max(_MERGING / bins.shape[1], 1 / looks) if from_evidence else None
-        intensity = options.intensity(looks)
-        apertures, iterations, settled = iterate(band, initial, lens.apertures, intensity, merging)
-        lens = lens._replace(
-            apertures=apertures,
-            iterations=iterations,
-            converged=lens.converged & settled,
-            blurs=options.blurs(looks),
-        )
-    for bin, estimate in _estimates(given, band, noise, lens):
-        outside = bin // bins.shape[1] in start.outside
-        estimates[given.sounding[bin]] = (
-            replace(estimate, warning=_OUTSIDE) if outside else estimate
-        )
-    return estimates
-
-
-def _lens_of_evidence(given: Scaled, band: Band, start: Start, initial: Real, options: Bf) -> _Lens:
-    powers, state = start.powers, None
-    if band.bins.shape[1] > 1:
-        powers, state = mended(given, band, start, initial > 0, options.noise)
-    apertures = np.atleast_2d(powers) * given.transfers.norms**2
-    apertures /= apertures.mean(axis=1, keepdims=True).clip(min=1e-100)
-    return _Lens(apertures, start.rounds, start.converged, unshrink=True, blurs=False, state=state)
-
-
-def _unit_noise(noise: Complex | Real) -> tuple[Complex, Any]:
-    """The noise scaled to unit mean power, and what whitens it."""
-    if noise.ndim == 2:
-        noise = noise / noise.mean(axis=1, keepdims=True)
-        return noise, 1 / np.sqrt(noise)
-    noise = noise / diagonal(noise).real.mean(axis=1)[:, None, None]
-    return noise, np.linalg.inv(np.linalg.cholesky(noise))
-
-
-def _silence(problem: Problem) -> Estimate:
+def _by_groups(
+    problem: Problem, solve: Callable[[Problem], Iterator[Estimate]], together: bool
+) -> list[Estimate]:
     nothing = np.zeros(problem.grid.size)
     field = RowField(np.empty(0, int), np.empty((0, problem.spectra.factor.shape[2]), complex))
     diagnostics = dict.fromkeys(_DIAGNOSTICS, 0.0) | {"converged": 1.0}
-    return Estimate(nothing, diagnostics, field, {"aperture": nothing})
+    silence = Estimate(nothing, diagnostics, field, {"aperture": nothing})
+    estimates, sounding = [silence] * len(problem.spectra.frequency_hz), problem.spectra.sounding
+    for bins in [sounding] if together and len(sounding) else sounding[:, None]:
+        for index, estimate in zip(bins, solve(problem.select(bins)), strict=True):
+            estimates[index] = estimate
+    return estimates
 
 
-def _estimates(
-    given: Scaled, band: Band, noise: Complex, lens: _Lens
-) -> Iterator[tuple[int, Estimate]]:
-    """Eq. 21 with the final apertures, for each of the band's bins."""
-    cells, live = packed(lens.apertures > 0)
-    variances = np.take_along_axis(lens.apertures, cells, axis=1) * live
-    variances /= given.transfers.norms[cells] ** 2
-    own_cells = [row[real] for row, real in zip(cells, live, strict=True)]
-    groups, slots = np.nonzero(live)
-    as_filter = lens.blurs or cells.shape[1] > 4 * given.data.shape[1]  # then the smaller form
-    merging, most_eta2 = 1.0 if lens.unshrink else None, _MOST_ETA2 if lens.blurs else np.inf
+def _evidence(options: Bf, problem: Problem) -> Iterator[Estimate]:
+    grid = problem.grid
+    fit = fit_band(problem, options.noise, initial_aperture(options.aperture, grid) > 0)
+    cells, in_cell = np.unique(fit.bins[0].places.cells, return_inverse=True)
+    rows = (np.arange(len(cells))[:, None] == in_cell) @ fit.amplitudes
+    powers = np.zeros((len(rows), grid.size))
+    powers[:, cells] = np.vecdot(rows, rows).real
+    for fitted, own, power, explained, norms in zip(
+        fit.bins, rows, powers, fit.explained.tolist(), problem.column_norms, strict=True
+    ):
+        variances = power * norms**2
+        alpha2 = variances.mean() or np.inf
+        values = fit.converged, fit.rounds, explained, fitted.noise_power, fitted.noise_power / alpha2
+        diagnostics = dict(zip(_DIAGNOSTICS, map(float, values), strict=True))
+        maps = {"aperture": variances / alpha2}
+        yield Estimate(power, diagnostics, RowField(cells, own), maps, fitted=fitted)
 
-    def on_the_grid(values: Real) -> Real:
-        spread = np.zeros((*values.shape[:2], lens.apertures.shape[1]))
-        spread[groups, :, cells[live]] = values[groups, :, slots]
-        return spread
 
-    for block in blocks(band, cells):
-        fit, bins = posterior(block, variances, merging, most_eta2), band.bins[:, block.part]
-        residual = given.data[bins] - block.columns @ fit.rows
-        explained = (1 - np.vecdot(residual, residual).real.mean(axis=-1)).clip(min=0)
-        noise_power = fit.alpha2 * fit.eta2 * given.power[bins]
-        values = (
-            lens.converged[:, None],
-            lens.iterations[:, None],
-            explained,
-            noise_power,
-            fit.eta2,
+def _focus(options: Bf, problem: Problem) -> Iterator[Estimate]:
+    """The paper's estimate, for columns of unit norm and bins of unit mean channel power."""
+    spectra, model, norms = problem.spectra, problem.model, problem.column_norms
+    aperture = initial_aperture(options.aperture, problem.grid)
+    power = spectra.channel_power.mean(axis=1)
+    data = spectra.factor / np.sqrt(power)[:, None, None]
+    whitener = np.broadcast_to(np.eye(data.shape[1]), (len(data), data.shape[1], data.shape[1]))
+    if options.noise != "white" or problem.background is not None:
+        noise = fit_band(problem, options.noise, aperture > 0, keep_noise=True).noise_csm
+        noise /= diagonal(noise).real.mean(axis=1)[:, None, None]
+        whitener = np.linalg.inv(np.linalg.cholesky(noise))
+
+    @lru_cache(maxsize=1)
+    def whitened(start: int, stop: int, cell_bytes: bytes) -> tuple[Complex, Complex]:
+        block, cells = slice(start, stop), np.frombuffer(cell_bytes, int)
+        columns = model.transfer(spectra.frequency_hz[block], cells) / norms[block, None, cells]
+        return whitener[block] @ columns, whitener[block] @ data[block]
+
+    def bins(cells: Index) -> Iterator[tuple[Complex, Complex]]:
+        for block in row_blocks(len(data), data.shape[1] * max(len(cells), data.shape[1])):
+            yield whitened(block.start, block.stop, cells.tobytes())
+
+    iterations, converged, blurs = 0, True, True
+    if isinstance(options, Ibf):
+        n_snapshots = len(data) * spectra.n_independent
+        aperture, iterations, converged = iterate(bins, aperture, options.intensity(n_snapshots))
+        blurs = options.blurs(n_snapshots)
+    cells = np.flatnonzero(aperture)
+    fits = (
+        posterior(*each, aperture[cells], _MOST_ETA2 if blurs else np.inf) for each in bins(cells)
+    )
+    per_bin = (each for fit in fits for each in zip(*fit, strict=True))
+    for index, (alpha2, eta2, bounded, mixer, rows) in enumerate(per_bin):
+        mixer = whitener[index].conj().T @ mixer @ whitener[index]
+        # Y - G X is eta^2 N mixer Y.
+        residual = eta2 * np.linalg.solve(whitener[index].conj().T @ whitener[index], mixer @ data[index])
+        explained = max(1 - squared(residual).sum() / len(residual), 0)
+        values = converged, iterations, explained, alpha2 * eta2 * power[index], eta2
+        rows = rows * np.sqrt(power[index]) / norms[index, cells, None]
+        powers: Real = np.zeros(len(aperture))
+        powers[cells] = np.vecdot(rows, rows).real
+        is_smaller = not blurs and len(cells) <= 4 * len(mixer)
+        yield Estimate(
+            powers,
+            dict(zip(_DIAGNOSTICS, map(float, values), strict=True)),
+            RowField(cells, rows) if is_smaller else FilterField(aperture / norms[index] ** 2, mixer, blurs),
+            {"aperture": aperture},
+            _ALL_NOISE if bounded else None,
         )
-        table = np.stack(np.broadcast_arrays(*values), axis=-1).tolist()
-        rows = fit.rows * np.sqrt(given.power[bins])[..., None, None]
-        powers = on_the_grid(np.vecdot(rows, rows).real)
-        filters = (on_the_grid(fit.gains), fit.mixer(block)) if as_filter else None
-        for at, bin in np.ndenumerate(bins):
-            own = own_cells[at[0]]
-            estimate = Estimate(
-                powers[at],
-                dict(zip(_DIAGNOSTICS, table[at[0]][at[1]], strict=True)),
-                RowField(own, rows[at][: len(own)])
-                if filters is None
-                else FilterField(filters[0][at], filters[1][at], lens.blurs),
-                {"aperture": lens.apertures[at[0]]},
-                noise[bin] * noise_power[at],
-                _ALL_NOISE if fit.bounded[at] else None,
-                lens.state,
-            )
-            yield int(bin), estimate

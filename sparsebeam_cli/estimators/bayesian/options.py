@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from sparsebeam_cli.datatypes import Real
 from sparsebeam_cli.estimators.bayesian.apertures import Aperture
 from sparsebeam_cli.estimators.options import Options
+from sparsebeam_cli.fitting.band import Noise
 from sparsebeam_cli.settings import Positive
 
 _PAPER_A_AND_B = 0.01
@@ -18,7 +19,7 @@ _NEGLIGIBLE_FLOOR = 0.02  # of the aperture's mean
 
 class Bf(Options):
     aperture: Aperture = "uniform"
-    noise: Literal["auto", "white", "per-channel", "diffuse"] = "auto"
+    noise: Noise = "auto"
 
 
 class Sbl(Bf):
@@ -51,25 +52,30 @@ class Ibf(Bf):
                 object.__setattr__(self, key, value)
         return self
 
-    def intensity(self, looks: float) -> partial[Real]:
-        """Eq. 22 or 23, up to a factor, as a function of chi^2 / looks; looks is B L."""
+    def intensity(self, n_snapshots: float) -> partial[Real]:
+        """Eq. 22 or 23, up to a factor, as a function of chi^2 / n_snapshots; n_snapshots is B L."""
         if self.p is not None:
             return partial(_power, 1 - self.p / 2)
-        return partial(np.add, self._floor(looks))
+        return partial(np.add, self._floor(n_snapshots))
 
-    def empties_cells(self, looks: float) -> bool:
+    @property
+    def couples_bands(self) -> bool:
+        return self.start == "evidence"
+
+    def maximises_evidence(self, n_snapshots: float) -> bool:
         """Whether a cell without power keeps none, so that the start decides the result."""
-        return self.p < 1 if self.p is not None else self._floor(looks) <= _NEGLIGIBLE_FLOOR
+        empties = self.p < 1 if self.p is not None else self._floor(n_snapshots) <= _NEGLIGIBLE_FLOOR
+        return empties and self.start == "evidence"
 
-    def blurs(self, looks: float) -> bool:
+    def blurs(self, n_snapshots: float) -> bool:
         """Whether the result is about as smooth as that of the Gaussian prior."""
-        return self.p > 1.5 if self.p is not None else self._floor(looks) > 10
+        return self.p > 1.5 if self.p is not None else self._floor(n_snapshots) > 10
 
-    def _floor(self, looks: float) -> float:
-        # b against chi^2, whose mean Eq. 22 holds at looks (looks + b) / (looks + a).
+    def _floor(self, n_snapshots: float) -> float:
+        # b against chi^2, whose mean Eq. 22 holds at n_snapshots (n_snapshots + b) / (n_snapshots + a).
         assert self.a is not None
         assert self.b is not None
-        return self.b / looks * (looks + self.a) / (looks + self.b)
+        return self.b / n_snapshots * (n_snapshots + self.a) / (n_snapshots + self.b)
 
 
 class Bbf(Ibf):

@@ -8,7 +8,6 @@ from pydantic import Field
 from sparsebeam_cli.datatypes import Estimate, FilterField
 from sparsebeam_cli.estimators.beamformers.steering import (
     Steering,
-    beam_power,
     direct_estimates,
     eigenmodes,
     mode_power,
@@ -17,6 +16,7 @@ from sparsebeam_cli.estimators.beamformers.steering import (
 )
 from sparsebeam_cli.estimators.options import Options
 from sparsebeam_cli.problem import Problem
+from sparsebeam_cli.solvers.matrices import quadratic_forms
 from sparsebeam_cli.settings import Positive
 
 
@@ -42,7 +42,7 @@ def cbf(problem: Problem, options: Cbf) -> list[Estimate]:
     vectors, gains = steer(problem, options.steering)
     if options.remove_diagonal:
         csm = without_diagonal(csm) * (csm.shape[1] / (csm.shape[1] - 1))
-    power = np.maximum(beam_power(csm, vectors) * gains**2, 0)
+    power = np.maximum(quadratic_forms(csm, vectors) * gains**2, 0)
     return direct_estimates(problem, power, _delay_and_sum(problem, options.remove_diagonal))
 
 
@@ -50,7 +50,7 @@ def functional(problem: Problem, options: Functional) -> list[Estimate]:
     """Dougherty's (e^H S^(1/nu) e)^nu for unit steering vectors e: lower side lobes as nu grows."""
     shares, modes, total = eigenmodes(problem.spectra)
     root = mode_power(problem, modes, shares ** (1 / options.exponent))
-    power = total * root**options.exponent / problem.model.column_norms**2
+    power = total * root**options.exponent / problem.column_norms**2
     return direct_estimates(problem, power, _delay_and_sum(problem))
 
 
@@ -59,11 +59,11 @@ def mvdr(problem: Problem, options: Mvdr) -> list[Estimate]:
     shares, modes, total = eigenmodes(problem.spectra)
     floor = options.loading / shares.shape[1]
     inverse = mode_power(problem, modes, floor / (shares + floor))
-    power = total * floor / (inverse * problem.model.column_norms**2)
+    power = total * floor / (inverse * problem.column_norms**2)
     return direct_estimates(problem, power, _delay_and_sum(problem))
 
 
-def _delay_and_sum(problem: Problem, diagonal_removed: bool = False) -> FilterField:
+def _delay_and_sum(problem: Problem, diagonal_removed: bool = False) -> list[FilterField]:
     """Regions are integrated on the true-level beamformer, whose point spread is known."""
-    gains = 1 / problem.model.column_norms**2
-    return FilterField(gains, blurs=True, diagonal_removed=diagonal_removed)
+    gains = 1 / problem.column_norms**2
+    return [FilterField(each, blurs=True, diagonal_removed=diagonal_removed) for each in gains]

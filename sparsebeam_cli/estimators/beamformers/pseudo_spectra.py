@@ -9,7 +9,6 @@ from sparsebeam_cli.datatypes import Complex, Estimate, Index, Real
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.estimators.beamformers.steering import (
     TINY,
-    beam_power,
     direct_estimates,
     eigenmodes,
     mode_power,
@@ -17,6 +16,7 @@ from sparsebeam_cli.estimators.beamformers.steering import (
 )
 from sparsebeam_cli.estimators.options import Options
 from sparsebeam_cli.problem import Problem
+from sparsebeam_cli.solvers.matrices import quadratic_forms
 
 _DEEPEST_NULL = 1e-8  # caps MUSIC's peaks, whose height would otherwise be set by rounding
 _NOISE_SPREAD = 2.0  # real noise is not equally strong in all channels
@@ -77,7 +77,7 @@ def srp_phat(problem: Problem, options: SrpPhat) -> list[Estimate]:
         whitened = _unit_modulus(spectra.snapshots)
         phases = whitened @ whitened.conj().mT / spectra.n_snapshots
     vectors, gains = steer(problem, "classic")
-    return direct_estimates(problem, np.maximum(beam_power(phases, vectors) * gains**2, 0))
+    return direct_estimates(problem, np.maximum(quadratic_forms(phases, vectors) * gains**2, 0))
 
 
 def _unit_modulus(values: Complex) -> Complex:

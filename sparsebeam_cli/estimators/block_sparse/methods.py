@@ -94,7 +94,7 @@ def unit_columns(model: Propagation, frequency_hz: Real) -> tuple[Complex, Compl
 
     Point sources keep their own phase, so that a surface that vibrates in phase is a flat block.
     """
-    to_pressure = np.tile(1 / model.column_norms + 0j, (len(frequency_hz), 1))
+    to_pressure = 1 / model.column_norms(frequency_hz) + 0j
     if not model.plane_waves:
         for row, one_hz in zip(to_pressure, frequency_hz, strict=True):
             row *= np.sign(model.to_reference(one_hz))
@@ -104,9 +104,9 @@ def unit_columns(model: Propagation, frequency_hz: Real) -> tuple[Complex, Compl
 def minimum_norm(problem: Problem, options: LeastSquares | Tikhonov) -> list[Estimate]:
     """X = A^H (A A^H + mu_2 I)^+ Y, which needs no iteration (Eqs. 12 and 13)."""
     transfer, _ = unit_columns(problem.model, problem.spectra.frequency_hz)
-    gains = problem.model.column_norms**-2.0
     estimates = []
-    for matrix, data in zip(transfer, problem.spectra.factor, strict=True):
+    per_bin = zip(transfer, problem.spectra.factor, problem.column_norms**-2.0, strict=True)
+    for matrix, data, gains in per_bin:
         # The SVD, since forming A A^H would lose the small singular values that mu_2 = 0 needs.
         left, singular, _ = np.linalg.svd(np.transpose(np.linalg.qr(matrix.T, "r")))
         eigenvalues = np.pad(singular**2, (0, len(left) - len(singular)))
@@ -115,7 +115,7 @@ def minimum_norm(problem: Problem, options: LeastSquares | Tikhonov) -> list[Est
         mu_2 = absolute(options.mu_2, eigenvalues[0]) if isinstance(options, Tikhonov) else 0.0
         if mu_2 is None:
             shares = energies / (total or 1) + 1e-12
-            mu_2 = float(most_probable(eigenvalues, shares, np.ones(len(left)))[1])
+            mu_2 = float(most_probable(eigenvalues, shares)[1])
             # Where A A^H is nearly white, the evidence can take a source for noise.
             mu_2 = min(mu_2, eigenvalues.mean())
         inverse = regularised_inverse(eigenvalues, mu_2)

@@ -6,9 +6,10 @@ import numpy as np
 from pydantic import Field
 
 from sparsebeam_cli.datatypes import Complex, Estimate, Real
-from sparsebeam_cli.estimators.beamformers.steering import TINY, beam_power, without_diagonal
+from sparsebeam_cli.estimators.beamformers.steering import TINY, without_diagonal
 from sparsebeam_cli.estimators.options import Options
 from sparsebeam_cli.problem import Problem
+from sparsebeam_cli.solvers.matrices import quadratic_forms
 
 _DYNAMIC_RANGE = 1e-4  # peaks 40 dB below the first are left in the dirty map
 
@@ -29,15 +30,15 @@ def clean_sc(problem: Problem, options: CleanSc) -> list[Estimate]:
     transfer = model.transfer(spectra.frequency_hz, single=True)
     total = np.maximum(spectra.channel_power.sum(axis=1, dtype=float), TINY)
     csm = spectra.csm / total[:, None, None]
-    squared_gains = model.paths.gain**2
-    response = model.column_norms**4  # a^H S a of a unit source
+    squared_gains = model.magnitudes(spectra.frequency_hz) ** 2
+    response = problem.column_norms**4  # a^H S a of a unit source
     if options.remove_diagonal:
         csm = without_diagonal(csm)
-        response = np.maximum(response - np.sum(squared_gains**2, axis=0), 1e-6 * response)
+        response = np.maximum(response - np.sum(squared_gains**2, axis=1), 1e-6 * response)
         squared_gains = squared_gains.astype(np.float32)
-    dirty = beam_power(csm, transfer) / response
+    dirty = quadratic_forms(csm, transfer) / response
     clean = np.zeros_like(dirty)
-    floor = np.maximum(_DYNAMIC_RANGE * dirty.max(axis=1), 1e-12 / response.max())
+    floor = np.maximum(_DYNAMIC_RANGE * dirty.max(axis=1), 1e-12 / response.max(axis=1))
     bins = np.arange(len(csm))
     running = np.ones(len(csm), bool)
     iterations, explained = np.zeros((2, len(csm)))
@@ -46,7 +47,7 @@ def clean_sc(problem: Problem, options: CleanSc) -> list[Estimate]:
         columns = transfer[bins, :, peaks].astype(complex)
         coherent = (csm @ columns[..., None])[..., 0]
         output = np.vecdot(columns, coherent).real
-        peak_power = output / response[peaks]
+        peak_power = output / response[bins, peaks]
         running &= peak_power > floor
         source = coherent * (running / np.sqrt(np.maximum(output, TINY)))[:, None]
         if options.remove_diagonal:
@@ -66,7 +67,7 @@ def clean_sc(problem: Problem, options: CleanSc) -> list[Estimate]:
         removed = np.abs(source.conj().astype(np.complex64)[:, None] @ transfer)[:, 0] ** 2
         if options.remove_diagonal:
             np.einsum("fmm->fm", csm)[:] = 0
-            removed -= channel_power.astype(np.float32) @ squared_gains
+            removed -= (channel_power.astype(np.float32)[:, None] @ squared_gains)[:, 0]
         dirty -= removed / response
     return [
         Estimate(

@@ -10,6 +10,7 @@ from sparsebeam_cli.datatypes import Complex, Estimate, Real
 from sparsebeam_cli.estimators.deconvolution.contours import Contours
 from sparsebeam_cli.estimators.mu import absolute
 from sparsebeam_cli.problem import Problem
+from sparsebeam_cli.solvers.matrices import squared
 from sparsebeam_cli.solvers.powers.fit import CovarianceFit, Penalty, PowerSolution, fit_powers
 from sparsebeam_cli.solvers.powers.newton import Point, Program, interior_point
 
@@ -51,12 +52,13 @@ def _fit_bin(
     n_noises = len(csm) if options.remove_diagonal else 0
     pedestal = _PEDESTAL * channel_power * (options.remove_diagonal and contours is None)
     unit = np.linalg.norm(csm + np.diag(pedestal))
-    unit_columns = model.transfer(spectra.frequency_hz[index]) / model.column_norms
+    norms = problem.column_norms[index]
+    unit_columns = model.transfer(spectra.frequency_hz[index]) / norms
     columns = np.hstack([unit_columns, np.eye(len(csm), n_noises)])
     fit = CovarianceFit(columns, (csm + np.diag(pedestal)) / unit, grid.edges, n_noises)
 
     on_diagonal = np.stack([pedestal, channel_power * options.remove_diagonal])
-    from_pedestal, from_diagonal = on_diagonal @ (model.paths.gain / model.column_norms) ** 2
+    from_pedestal, from_diagonal = on_diagonal @ squared(unit_columns)
     focused = fit.focused[: grid.size] * unit - from_pedestal
     largest = 2 * max((focused - from_diagonal).max(), 0)  # from this mu_1 up the map is zero
     mu_1, mu_tv = absolute(options.mu_1, largest), absolute(options.mu_tv, largest)
@@ -73,7 +75,7 @@ def _fit_bin(
         (power, gap, iterations), penalty = _fit_adaptively(
             fit, cell_weights / unit, scatter, contours, solve, options.tolerance
         )
-    sources, noise = np.split(power * unit, [grid.size])
+    sources = power[: grid.size] * unit
     diagnostics = _diagnostics(
         gap <= options.tolerance,
         iterations,
@@ -82,8 +84,7 @@ def _fit_bin(
         cell_weights.max(),
         penalty.edges.max(initial=0) * unit if mu_tv is None else mu_tv,
     )
-    fitted_noise = (noise - pedestal).clip(min=0) if n_noises else None
-    return Estimate(sources / model.column_norms**2, diagnostics, noise=fitted_noise)
+    return Estimate(sources / norms**2, diagnostics)
 
 
 def _solver(name: str) -> Callable[[Program, float], Point]:

@@ -95,16 +95,6 @@ def _touching(grid: Grid, cells: Index) -> Index:
     return np.stack([np.repeat(cells, len(steps)), beside.ravel()])
 
 
-def components(linked: Mask) -> list[Index]:
-    """The connected parts of a small graph, given as a (K, K) matrix of links either way."""
-    nodes = np.arange(len(linked))
-    parent = nodes.copy()
-    for pair in np.argwhere(linked).tolist():
-        one, other = sorted(_root(parent, node) for node in pair)
-        parent[other] = one
-    return _split_by(_roots(parent), nodes)
-
-
 def _split_by(labels: Index, members: Index) -> list[Index]:
     members = members[labels.argsort(kind="stable")]
     sizes = np.bincount(labels)
@@ -122,3 +112,36 @@ def _roots(parent: Index) -> Index:
     for _ in range(len(parent).bit_length()):
         parent = parent[parent]
     return parent
+
+
+def places_of(grid: Grid, cells: Index) -> Real:
+    """(K, C): the values of `Grid.coordinates` at these cells."""
+    return np.array([values[cells] for values in grid.coordinates.values()]).T
+
+
+def summits(grid: Grid, maps: Real, cells: Index) -> Real:
+    """(K, C): the top of a bell through a peak of each of K maps and its neighbours."""
+    places = places_of(grid, cells)
+    rows, stride = np.arange(len(cells)), grid.size
+    heights = maps[rows, cells].clip(min=1e-300)
+    for name, axis in grid.axes.items() if grid.kind != "points" else ():
+        stride //= len(axis)
+        if len(axis) > 2:
+            index = cells // stride % len(axis)
+            beside = (index + np.array([[-1], [1]])) % len(axis)
+            neighbours = cells + (beside - index) * stride
+            inner = (beside[0] < beside[1]) | (grid.wraps and name == "azimuth_deg")
+            for side, end in enumerate((0, len(axis) - 1)):
+                if grid.wraps and name == "elevation_deg" and is_pole(axis[end]):
+                    across = (neighbours[1 - side] + grid.shape[0] // 2 * len(axis)) % grid.size
+                    neighbours[side] = np.where(index == end, across, neighbours[side])
+                    inner |= index == end
+            before, after = np.log(heights / maps[rows, neighbours].clip(0.01 * heights, heights))
+            shift = inner * (before - after) / (before + after + 1e-12) / 2
+            places[:, list(grid.coordinates).index(name)] += shift * (axis[1] - axis[0])
+    return places
+
+
+def points_of(grid: Grid, places: Real) -> Real:
+    """`Grid.points` of (K, C) coordinates."""
+    return grid.points_at(dict(zip(grid.coordinates, places.T, strict=True)))

@@ -1,1 +1,0 @@
-"""From maps to sources, levels and warnings."""

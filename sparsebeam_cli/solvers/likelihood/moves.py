@@ -1,0 +1,73 @@
+"""Models with one thing more or less, as starts for the fitter."""
+
+import numpy as np
+
+from sparsebeam_cli.datatypes import Complex, Mask
+from sparsebeam_cli.solvers.likelihood.model import BACKGROUND, UNCORRELATED, Data, Fit, Model
+from sparsebeam_cli.solvers.likelihood.selection import scan
+
+
+def noise_alone(data: Data, n_offsets: int) -> Model:
+    n_bins, n_channels, _ = data.factor.shape
+    noise = np.zeros_like(data.lower)
+    noise[:, UNCORRELATED] = noise[:, BACKGROUND] = 1
+    return Model(
+        origins=np.zeros(0, int),
+        offsets=np.zeros((0, n_offsets)),
+        free=np.zeros((0, n_offsets), bool),
+        emits=np.zeros((0, 0), bool),
+        mixing=np.zeros((n_bins, 0, 0), complex),
+        powers=np.zeros((n_bins, 0)),
+        noise=noise.clip(data.lower, data.upper),
+        channels=np.ones(n_channels),
+    )
+
+
+def with_emission(
+    fit: Fit, source: int, signal: int, origin: int, free: Mask, columns: Complex
+) -> Model:
+    """`source` emits `signal` too, and either may be the next new one.
+
+    A new source starts at `origin`, one of the candidates that `free` and `columns` describe.
+    """
+    model = fit.model
+    n_sources, n_signals = model.emits.shape
+    more = [(0, int(source == n_sources)), (0, int(signal == n_signals))]
+    emits, mixing = np.pad(model.emits, more), np.pad(model.mixing, [(0, 0), *more])
+    emits[source, signal] = True
+    if source == n_sources:
+        column = columns[..., origin, None]
+        model = model._replace(
+            origins=np.r_[model.origins, origin],
+            offsets=np.pad(model.offsets, [(0, 1), (0, 0)]),
+            free=np.r_[model.free, free[None, origin]],
+        )
+    else:
+        column = fit.wavefronts.columns[..., source, None].astype(np.complex64)
+    if signal == n_signals:
+        outputs = scan(fit, column)
+        mixing[:, source, signal] = 1
+        power = (outputs.own - 1).clip(min=0) / outputs.sensitivity
+        model = model._replace(powers=np.c_[model.powers, power])
+    return model._replace(emits=emits, mixing=mixing)
+
+
+def without_emission(model: Model, source: int, signal: int) -> Model:
+    """A source that then emits nothing goes too, and so does a signal that no source emits."""
+    emits = model.emits.copy()
+    emits[source, signal] = False
+    sources, signals = emits.any(axis=1), emits.any(axis=0)
+    mixing = ((model.mixing + 1e-9) * emits)[:, sources][..., signals]
+    norms = np.linalg.norm(mixing, axis=1)
+    return model._replace(
+        origins=model.origins[sources],
+        offsets=model.offsets[sources],
+        free=model.free[sources],
+        emits=emits[sources][:, signals],
+        mixing=mixing / norms[:, None],
+        powers=model.powers[:, signals] * norms**2,
+    )
+
+
+def with_offsets(model: Model, free: Mask) -> Model:
+    return model._replace(free=free, offsets=model.offsets * free)

@@ -1,0 +1,55 @@
+"""Which noise there is: terms and differences between channels count only where they show."""
+
+import numpy as np
+
+from sparsebeam_cli.solvers.likelihood.model import DIFFUSE, HALO, UNCORRELATED, Fit
+from sparsebeam_cli.solvers.likelihood.scoring import SIGNIFICANT, score
+from sparsebeam_cli.solvers.matrices import diagonal, squared
+
+_CLIPPED_MEAN = 1 / np.sqrt(2 * np.pi)  # of a standard normal variable that is held at zero or more
+
+
+def without_idle_terms(fit: Fit) -> Fit:
+    """A term that sources have since taken over would only compete with the weak ones."""
+    if not fit.model.noise[:, [DIFFUSE, HALO]].any():
+        return fit
+    scoring, noise = score(fit, np.zeros_like(fit.model.free)), fit.model.noise.copy()
+    for index, term in enumerate(scoring.terms, fit.model.powers.shape[1]):
+        errors = np.sqrt(abs(scoring.covariance[:, index, index]) * fit.variance)
+        scores = np.divide(noise[:, term], errors, out=0 * errors, where=errors > 0)
+        scores[noise[:, term] >= fit.data.upper[:, term]] = np.inf
+        least = _CLIPPED_MEAN + SIGNIFICANT / np.sqrt(fit.data.n_looks) / 2
+        if term in (DIFFUSE, HALO) and scores.mean() < least:
+            noise[:, term] = 0
+    if np.array_equal(noise, fit.model.noise):
+        return fit
+    noise[:, UNCORRELATED] += (fit.model.noise - noise)[:, DIFFUSE]
+    return Fit(fit.data, fit.model._replace(noise=noise), fit.wavefronts)
+
+
+def reshaped_channels(fit: Fit) -> Fit:
+    """Let the channels' noise differ, as far as chance cannot explain it."""
+    model, whitener = fit.model, fit.whitener
+    if not fit.data.per_channel:
+        return fit
+    inverse = whitener.conj().mT @ whitener
+    expected = diagonal(inverse).real
+    excess = np.vecdot(whitener.mT, (fit.residual @ whitener).mT).real / expected
+    # The share of a channel's residual that is uncorrelated noise; the rest is another term's.
+    own = np.vecdot(squared(inverse), model.channels) * model.noise[:, UNCORRELATED, None] / expected
+    ratios = 1 + np.vecdot(own.T, excess.T) / np.vecdot(own.T, own.T).clip(min=len(own) / 4)
+    logs = np.log(model.channels * ratios.clip(min=0.1))
+    logs -= logs.mean()
+    n_effective = fit.data.n_looks * fit.data.n_snapshots
+    chance = (1 / n_effective + 1 / n_effective**2) / np.mean(own**2).clip(min=0.25)
+    chance *= 1 + SIGNIFICANT * np.sqrt(2 / (len(logs) - 1))
+    logs *= 1 - chance / max(logs.var(ddof=1), chance)
+    # Twin channels would otherwise claim no noise at all.
+    channels = np.exp(logs.clip(min=np.median(logs) - np.log(30)))
+    channels /= channels.mean()
+    if np.mean(np.log(channels / model.channels) ** 2) < max(chance, 0.1**2):
+        return fit
+    noise = model.noise.copy()
+    noise[:, UNCORRELATED] *= np.mean(model.channels * ratios.clip(min=0.1))
+    noise = noise.clip(fit.data.lower, fit.data.upper)
+    return Fit(fit.data, model._replace(channels=channels, noise=noise), fit.wavefronts)

@@ -1,0 +1,214 @@
+"""The fitter: Fisher scoring of places, powers, coherence and noise together.
+
+The places are shared by all bins. Everything else is a bin's own, and is eliminated bin by bin.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsebeam_cli.datatypes import Complex, Mask, Real
+from sparsebeam_cli.solvers.likelihood.model import NOISE_TERMS, UNCORRELATED, Fit, Model
+from sparsebeam_cli.solvers.matrices import diagonal, squared
+
+SIGNIFICANT = 3.0  # standard deviations, for a term that needs no search
+
+_RIDGE = 1e-9  # relative: the scale and phase of a column of X are not determined
+_STEP_LENGTHS = (1.0, 0.4, 0.1, 0.02)
+_LONGEST_STEP_RAD = 0.7  # rms change of a wavefront; the slopes hold for less than a radian
+_LONGEST_OFFSET = 0.4  # of an offset that changes no wavefront, as in a flat array's plane
+_MOST_POWER = 1e4  # of a mean channel's; it only keeps a wild step within the arithmetic's range
+_LEAST_KEPT = 0.01  # of the uncorrelated noise in one step, as the cost is far from quadratic in it
+
+
+class Scoring(NamedTuple):
+    """The quadratic model of the cost, for one snapshot. A bin has n parameters of its own: the J
+    powers, the noise levels, then X. The g shared ones are offsets.
+    """
+
+    terms: list[int]  # the noise levels among them
+    change: Real  # (F, n), the best step while the offsets stay
+    covariance: Real  # (F, n, n)
+    response: Real  # (F, n, g), how far that step falls back for each unit of an offset
+    downhill: Real  # (g,), with the bins' own parameters following
+    information: Real  # (g, g), likewise
+    gain: Real  # (F,), that `change` promises
+
+
+def refine(fit: Fit, tolerance_nats: float, most_steps: int) -> tuple[Fit, bool]:
+    """Step until a step promises less than the tolerance; also whether it came to that."""
+    for _ in range(most_steps):
+        free = fit.model.free
+        scoring = score(fit, free)
+        step = _shared_step(fit, scoring)
+        nat = fit.variance.mean()
+        promised = scoring.gain.sum() + step @ scoring.downhill / 2
+        if promised < tolerance_nats * nat * len(scoring.gain):
+            return fit, True
+        change, before = scoring.change - scoring.response @ step, fit.cost(fit.weights).sum()
+        for length in _STEP_LENGTHS:
+            model = _moved(fit, scoring.terms, length * change, length * step)
+            trial = Fit(fit.data, model, None if free.any() else fit.wavefronts, fit.scattered)
+            if (gained := before - trial.cost(fit.weights).sum()) > 0:
+                break
+        else:
+            return fit, True
+        fit = trial
+        if gained < tolerance_nats * nat * len(scoring.gain):
+            return fit, True
+    return fit, False
+
+
+def score(fit: Fit, offsets: Mask) -> Scoring:
+    """With these (K, D) offsets as the shared parameters."""
+    model, terms = fit.model, _noise_in_play(fit)
+    downhill, information = _derivatives(fit, terms, offsets)
+    n_bins, count = model.powers.shape
+    own = downhill.shape[1] - np.count_nonzero(offsets)
+    values, lower, upper = np.zeros((3, n_bins, own))
+    levels = slice(count + len(terms))
+    lower[:, levels.stop :], upper[:] = -np.inf, np.inf
+    values[:, levels] = np.c_[model.powers, model.noise[:, terms]]
+    lower[:, count : levels.stop] = fit.data.lower[:, terms]
+    upper[:, count : levels.stop] = fit.data.upper[:, terms]
+    lower[:, count] = np.maximum(lower[:, count], _LEAST_KEPT * values[:, count])
+
+    slope, curvature, cross = downhill[:, :own], information[:, :own, :own], information[:, :own, own:]
+    free = np.where(slope > 0, values < upper, values > lower) & (diagonal(curvature) > 0)
+    scale = 1 / np.sqrt(np.where(free, diagonal(curvature), 1))
+    scaled = curvature * scale[:, None] * scale[..., None]
+    held = np.zeros_like(values)
+    for last in (False, False, True):  # a level that would pass its bound is held there
+        both = free[:, None] & free[..., None]
+        covariance = np.linalg.inv(np.where(both, scaled, 0) + np.eye(own) * (~both + _RIDGE))
+        covariance *= both * scale[:, None] * scale[..., None]
+        change = held + np.vecdot(covariance, (slope - np.vecdot(curvature, held[:, None]))[:, None])
+        bounded = (values + change).clip(lower, upper)
+        passed = free & (bounded != values + change)
+        if last or not passed.any():
+            break
+        free, held = free & ~passed, np.where(passed, bounded - values, held)
+    response = covariance @ cross
+    return Scoring(
+        terms,
+        change,
+        covariance,
+        response,
+        (downhill[:, own:] - (change[:, None] @ cross)[:, 0]).sum(axis=0),
+        (information[:, own:, own:] - cross.mT @ response).sum(axis=0),
+        np.vecdot(change, slope - np.vecdot(curvature, change[:, None]) / 2),
+    )
+
+
+def offset_covariance(fit: Fit, information: Real) -> Real:
+    """The inverse of `information`. What the data says nothing about stays within its reach."""
+    prior = fit.variance.mean() / _LONGEST_OFFSET**2 + _RIDGE * abs(information.diagonal())
+    return np.linalg.inv(information + np.diag(prior))
+
+
+def _noise_in_play(fit: Fit) -> list[int]:
+    """The terms that are there, and those that the residual calls for."""
+    terms = [UNCORRELATED]
+    unwhitened = None
+    for term in NOISE_TERMS[1:]:
+        if fit.model.noise[:, term].any():
+            terms.append(term)
+        elif fit.data.upper[:, term].any() and fit.model.powers.any():
+            if unwhitened is None:
+                unwhitened = fit.whitener.conj().mT @ fit.residual @ fit.whitener
+                inverse = fit.whitener.conj().mT @ fit.whitener
+            shape = fit.noise_shape(term)
+            slope, size = (np.vecdot(shape, each).real.sum(axis=1) for each in (unwhitened, inverse))
+            # Against a shape of equal modes, which has the least scatter for its size.
+            scores = slope / (size + 1e-100) * np.sqrt(shape.shape[1] / fit.variance)
+            if scores.mean() > SIGNIFICANT / np.sqrt(fit.data.n_looks):
+                terms.append(term)
+    return terms
+
+
+def _derivatives(fit: Fit, terms: list[int], offsets: Mask) -> tuple[Real, Real]:
+    """Minus the gradient, (F, n + g), and Fisher's information, (F, n + g, n + g).
+
+    But for the noise, a parameter changes the whitened C by u v^H + v u^H, with v among the
+    signals' wavefronts. Entry (i, j) counts with the weight of the louder signal's error.
+    """
+    model, whitener, weights = fit.model, fit.whitener, fit.column_weights
+    n_bins, count = weights.shape
+    loud = fit.fields[:, :count] * model.powers[:, None]
+    sources, signals = np.nonzero(model.emits & (model.emits.sum(axis=0) > 1))
+    shared = whitener @ fit.wavefronts.columns[..., sources]
+    shared -= fit.fields[..., signals] * model.mixing[:, None, sources, signals].conj()  # |X| is 1
+    slopes = whitener @ fit.wavefronts.slopes[..., offsets]
+    emitted = (loud @ model.mixing.conj().mT)[..., np.nonzero(offsets)[0]]
+    u = np.concatenate([fit.fields / 2, shared, 1j * shared, slopes], axis=2)
+    v = np.concatenate([fit.fields[:, :count], *[loud[..., signals]] * 2, emitted], axis=2)
+    shapes: Complex = np.stack(
+        [
+            (whitener * model.channels if term == UNCORRELATED else whitener @ fit.noise_shape(term))
+            @ whitener.conj().mT
+            for term in terms
+        ],
+        axis=1,
+    )
+    rank = np.arange(whitener.shape[1])
+    padded = np.c_[weights, np.ones((n_bins, len(rank) - count))]
+    entry_weights = padded[:, np.minimum.outer(rank, rank)]
+    diagonal(entry_weights)[...] = 1
+    weighted = shapes * entry_weights[:, None]
+
+    top = u[:, :count].mT[..., None] * v.conj().mT[:, :, None]
+    top = top + top.conj().mT
+    below, weighted_v = u[:, count:], v * weights[..., None]
+    of_sources = _inner(top, top * entry_weights[:, None, :count, :count])
+    of_sources += 2 * ((below.conj().mT @ below) * (v.conj().mT @ weighted_v).conj()).real
+    mixed = _inner(weighted[..., :count, :count], top)
+    mixed += 2 * np.vecdot(below.mT[:, None], (weighted[..., count:, :count] @ v[:, None]).mT).real
+    information = np.block([[of_sources, mixed.mT], [mixed, _inner(shapes, weighted)]])
+    downhill = np.c_[
+        2 * np.vecdot(u.mT, (fit.residual[..., :count] @ v).mT).real,
+        _inner(shapes, fit.residual[:, None])[..., 0],
+    ]
+    order = np.r_[:count, u.shape[2] : downhill.shape[1], count : u.shape[2]]
+    return downhill[:, order], information[:, order[:, None], order]
+
+
+def _inner(left: Complex, right: Complex) -> Real:
+    """Re tr(L^H R) for each pair of matrices of (F, a, m, m) and (F, b, m, m)."""
+    flat = (np.ascontiguousarray(each).reshape(*each.shape[:2], each.shape[2] ** 2) for each in (left, right))
+    first, second = (each.view(float) for each in flat)
+    return first @ second.mT
+
+
+def _shared_step(fit: Fit, scoring: Scoring) -> Real:
+    free, (columns, slopes, _) = fit.model.free, fit.wavefronts
+    if not free.any():
+        return np.zeros(0)
+    step = np.zeros(free.shape)
+    step[free] = offset_covariance(fit, scoring.information) @ scoring.downhill
+    column, moved = columns[-1].T, np.vecdot(step, slopes[-1]).T
+    size = np.vecdot(column, column).real
+    turn = squared(moved).sum(axis=1) / size - squared(np.vecdot(column, moved) / size)
+    reach = _LONGEST_OFFSET + abs(fit.model.offsets) / 2
+    excess = max(np.sqrt(abs(turn).max()) / _LONGEST_STEP_RAD, (abs(step) / reach).max(), 1)
+    return step[free] / excess
+
+
+def _moved(fit: Fit, terms: list[int], change: Real, step: Real) -> Model:
+    model, count = fit.model, fit.model.powers.shape[1]
+    offsets, noise = model.offsets.copy(), model.noise.copy()
+    offsets[model.free] += step
+    noise[:, terms] += change[:, count : count + len(terms)]
+    noise[:, UNCORRELATED] = noise[:, UNCORRELATED].clip(_LEAST_KEPT * model.noise[:, UNCORRELATED])
+    real, imaginary = np.split(change[:, count + len(terms) :], 2, axis=1)
+    turn = np.zeros_like(model.mixing)
+    turn[:, model.emits & (model.emits.sum(axis=0) > 1)] = real + 1j * imaginary
+    turn -= model.mixing * np.vecdot(model.mixing.mT, turn.mT)[:, None]
+    mixing = model.mixing + turn / np.linalg.norm(turn, axis=1, keepdims=True).clip(min=1)
+    norms = np.linalg.norm(mixing, axis=1)
+    powers = (model.powers + change[:, :count]) * norms**2
+    return model._replace(
+        offsets=offsets,
+        mixing=mixing / norms[:, None],
+        powers=powers.clip(0, _MOST_POWER),
+        noise=noise.clip(fit.data.lower, fit.data.upper),
+    )

@@ -1,0 +1,1 @@
+def beam_sources(*a, **k): return [], 0.0

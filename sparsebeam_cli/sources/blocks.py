@@ -1,0 +1,1 @@
+def block_sources(*a): return None

@@ -1,0 +1,50 @@
+"""Rows from the point sources that the likelihood has fitted."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sparsebeam_cli.datatypes import FittedBin, Real, Source, Spectra
+from sparsebeam_cli.problem import Problem
+from sparsebeam_cli.solvers.likelihood.selection import least_excess
+from sparsebeam_cli.sources.extended import groups_of
+from sparsebeam_cli.sources.rows import extended_row, point_row
+
+# Of a band level's own variance, what sets Welch's estimate apart from the recording's exact level:
+# by the window in time, and by the band's two edges. Simulated for Hann's window and half overlap.
+_WINDOW_SHARE, _EDGE_SHARE = 0.15, 0.45
+
+
+def fitted_sources(problem: Problem, bins: Sequence[FittedBin], weights: Real) -> list[Source]:
+    grid, places = problem.grid, bins[0].places
+    csm = np.tensordot(weights, [each.csm for each in bins], 1)
+    powers = csm.diagonal().real
+    variances = weights**2 @ [each.variances for each in bins]
+    variances = variances * np.minimum(places.repetition, len(bins)) + places.shared_variance * powers**2
+    variances += _window_variance(problem.spectra, weights[:, None] * [each.csm.diagonal().real for each in bins])
+    rows = []
+    for group in groups_of(places, csm):
+        power, first = csm[np.ix_(group, group)].sum().real, group[0]
+        if power > 0 and len(group) == 1:
+            row = point_row(grid, places.coordinates[first], power, places.errors[first], np.sqrt(variances[first]))
+            rows.append(row)
+        elif power > 0:
+            rows.append(extended_row(grid, places.coordinates[group], powers[group], power))
+    return rows
+
+
+def fitted_floor(spectra: Spectra, bins: Sequence[FittedBin], weights: Real) -> float:
+    """The power with which a source would just pass the test."""
+    places = bins[0].places
+    n_snapshots = spectra.n_independent * max(1, len(bins) * spectra.bin_worth)
+    excess = least_excess(1 / (1 / n_snapshots + places.misfit), places.needed_nats)
+    return excess * float(weights @ [each.beam_noise for each in bins])
+
+
+def _window_variance(spectra: Spectra, powers: Real) -> Real:
+    """(K,), from (F, K) powers: windowed blocks weight a random signal's parts unevenly."""
+    if spectra.leakage is None:
+        return np.zeros(powers.shape[1])
+    share = _WINDOW_SHARE + _EDGE_SHARE / len(powers)
+    n_effective = spectra.n_independent * max(spectra.bin_worth, 1 / len(powers))
+    return share * np.isnan(spectra.leakage.tone_hz) @ powers**2 / n_effective

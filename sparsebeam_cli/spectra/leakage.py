@@ -1,0 +1,46 @@
+"""What the window moves between the bins of a frame.
+
+A tone fills several bins with the wavefront of its own frequency. Steered at the bins' frequencies,
+it would seem to stand elsewhere in each.
+"""
+
+import numpy as np
+
+from sparsebeam_cli.datatypes import Leakage, Real, Spectra
+from sparsebeam_cli.spectra.blocks import Blocks
+
+_OFFSETS = np.linspace(-0.5, 0.5, 201)  # of a tone from its nearest bin
+_PROMINENT = 10.0  # times the bins beside a main lobe, less what the tone itself leaks there
+_MOST_TONES = 64
+
+
+def leakage(spectra: Spectra, blocks: Blocks) -> Leakage:
+    power = spectra.channel_power.mean(axis=1)
+    assert spectra.bin_width_hz
+    bins = np.rint(spectra.frequency_hz / spectra.bin_width_hz).astype(int)
+    lobe = len(blocks.taps) // 2 + 1  # the main lobe reaches this many bins each way
+    around = np.arange(-lobe - 1, lobe + 2)
+    padded = np.full(bins[-1] + 2 * lobe + 3, np.nan)  # NaN: the bin was not chosen
+    padded[bins + lobe + 1] = power
+    beside = padded[(bins + lobe + 1)[:, None] + around]
+    rims = np.fmax(beside[:, 0], beside[:, -1])
+    is_peak = (power >= np.fmax.reduce(beside, axis=1)) & (power > _PROMINENT * rims)
+    peaks = np.flatnonzero(is_peak & ~np.isnan(beside[:, lobe : lobe + 3]).any(axis=1))
+    peaks = peaks[np.argsort(-power[peaks])[:_MOST_TONES]]
+
+    tone_hz, tone_share, leaked = np.full(len(bins), np.nan), np.zeros(len(bins)), np.zeros(len(bins))
+    if not len(peaks):
+        return Leakage(tone_hz, tone_share, leaked)
+    shapes = blocks.response(around - _OFFSETS[:, None])
+    inner = slice(lobe, lobe + 3)
+    for peak in peaks[::-1].tolist():
+        shares = shapes[:, inner] / shapes[:, inner].sum(axis=1, keepdims=True)
+        best = abs(shares - beside[peak, inner] / beside[peak, inner].sum()).sum(axis=1).argmin()
+        response = blocks.response(bins - bins[peak] - _OFFSETS[best])
+        predicted = response * power[peak] / response[peak]
+        filled = predicted > power / 2
+        if filled[peak - 1 : peak + 2][predicted[peak - 1 : peak + 2] > rims[peak]].all():
+            tone_hz[filled] = (bins[peak] + _OFFSETS[best]) * spectra.bin_width_hz
+            tone_share[filled] = response[filled]
+            leaked += predicted * (bins != bins[peak])
+    return Leakage(tone_hz, tone_share, leaked)
