@@ -19,7 +19,7 @@ from benchmarks import accuracy_scenes as scenes
 from benchmarks.peers import acoular_damas, acoular_maps, acoular_point_spread, pyroomacoustics_job
 from sparsebeam_cli.estimators.registry import METHODS
 from sparsebeam_cli.sources.scoring import match_radius, median_size, pooled, score
-from sparsebeam_cli.sources.table import find_sources
+from sparsebeam_cli.sources.table import source_table
 from tests.truth import SPEED_M_S
 
 # Acoular's class and settings. Each column of a table is won by whichever does best there.
@@ -48,7 +48,7 @@ def run_ours(problem, name):
 def score_ours(scene, name, radius):
     problem, kind = scene.problem, METHODS[name].kind
     estimates = run_ours(problem, name)
-    sources = find_sources(problem, estimates, np.ones(len(estimates)), kind)
+    sources = source_table(problem, estimates, np.ones(len(estimates)), kind).rows
     places = {
         axis: np.array([each.coordinates[axis] for each in sources])
         for axis in problem.grid.coordinates

@@ -1,6 +1,7 @@
 """Sound power by holography against closed forms: python -m benchmarks.sound_power [METHOD...]"""
 
 import sys
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import j1
@@ -55,6 +56,7 @@ def error_db(radiator, frequency_hz, name="ibf", seed=0, snr_db=30, grid=GRID):
     signal = gaussian(rng, 100)
     snapshots = add_noise(rng, np.outer(pressure, signal), snr_db)
     problem, method = problem_of(snapshots, frequency_hz, MICS_M, grid), METHODS[name]
+    problem = replace(problem, radiates=True)
     estimates = method.function(problem, method.options(name=name))
     found = radiate(problem, estimates, np.ones(1), Holography(baffle=radiator is piston))
     return 10 * np.log10(found["sound_power"].values / power_w / np.mean(abs(signal) ** 2))

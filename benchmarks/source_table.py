@@ -10,7 +10,7 @@ import numpy as np
 
 from sparsebeam_cli.estimators.registry import DEFAULT_METHOD, METHODS
 from sparsebeam_cli.physics import grids
-from sparsebeam_cli.sources.table import find_sources
+from sparsebeam_cli.sources.table import source_table
 from tests.truth import SPEED_M_S, add_noise, gaussian, monopoles, problem_of, ring, spiral, steps
 
 MICS_M = spiral()
@@ -33,7 +33,7 @@ class Draw(NamedTuple):
 def table(problem, name=DEFAULT_METHOD, **keys):
     method = METHODS[name]
     estimates = method.function(problem, method.options(name=name, **keys))
-    return find_sources(problem, estimates, np.ones(len(estimates)), method.kind)
+    return source_table(problem, estimates, np.ones(len(estimates)), method.kind).rows
 
 
 def pair(seed, in_phase=False, mismatch=False) -> Draw:

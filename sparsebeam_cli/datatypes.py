@@ -76,6 +76,12 @@ class Spectra:
         """The number of independent snapshots that the CSM's scatter corresponds to."""
         return max(1.0, self.n_snapshots * self.snapshot_worth)
 
+    @property
+    def n_independent_bins(self) -> float:
+        """The same for the bins: a window correlates neighbours, but not those further apart."""
+        span = 1 + np.ptp(self.frequency_hz) / self.bin_width_hz if self.bin_width_hz else np.inf
+        return float(min(len(self.frequency_hz), max(1, span * self.bin_worth)))
+
     def select(self, bins: slice | Index) -> Self:
         return replace(
             self,
@@ -98,6 +104,9 @@ class Band:
     shares: Real  # of each of those bins' power that falls in the band
 
 
+# sparse: power stands where the sources are. beam: it is smeared by a point-spread function.
+# pseudo: peaks mark the sources, but their height is no level.
+MapKind = Literal["sparse", "beam", "pseudo"]
 GridKind = Literal["positions", "directions", "broadside", "points"]
 
 
@@ -196,7 +205,8 @@ class FittedBin:
     variances: Real  # (K,), of their powers
     beam_noise: float  # what a beam towards a typical grid point takes in of everything else
     noise_power: float  # in a mean channel
-    outside_power: float  # of the sources that are not on the grid
+    listed_power: float  # likewise, of the sources on the grid
+    outside_power: float  # and of those outside it
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,6 +218,9 @@ class Estimate:
     field: RowField | FilterField | None = None  # None: the cells' powers simply add
     maps: Mapping[str, Real] | None = None  # further (N,) results to store, such as the aperture
     warning: str | None = None
+    monopoles: RowField | FilterField | None = (
+        None  # that radiate the field, where `field` does not
+    )
     fitted: FittedBin | None = None  # from a method that has maximised the likelihood itself
 
 

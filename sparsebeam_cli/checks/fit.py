@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsebeam_cli.physics.peaks import spread_cells
 from sparsebeam_cli.datatypes import Complex, Real, Spectra
+from sparsebeam_cli.physics.peaks import spread_cells
 from sparsebeam_cli.physics.propagation import Propagation
 from sparsebeam_cli.problem import Problem
 
@@ -127,7 +127,9 @@ def _left_by_greedy_fit(
     bases: list[Complex] = []
     left = []
     for _ in range(n_points):
-        match = abs(residual.conj().astype(np.complex64) @ transfer) / np.linalg.norm(transfer, axis=0)
+        match = abs(residual.conj().astype(np.complex64) @ transfer) / np.linalg.norm(
+            transfer, axis=0
+        )
         column = transfer[:, match.argmax(axis=1)].T.astype(complex)
         for basis in bases:
             column -= basis * np.vecdot(basis, column)[:, None]

@@ -80,7 +80,7 @@ Frequencies = Annotated[
 
 
 class Spectrum(Section):
-    block_size: Annotated[int, Field(ge=4, le=MAX_BLOCK_SIZE)] = 1024
+    block_size: Annotated[int, Field(ge=4, le=MAX_BLOCK_SIZE)] | None = None
     overlap: Annotated[float, Field(ge=0, le=0.95)] = 0.5
     window: Literal["hann", "rectangular", "hamming", "blackman", "flattop"] = "hann"
     frequencies_hz: Frequencies | None = None

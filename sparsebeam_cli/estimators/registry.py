@@ -8,21 +8,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
-    from sparsebeam_cli.datatypes import Estimate
+    from sparsebeam_cli.datatypes import Estimate, MapKind
     from sparsebeam_cli.estimators.options import Options
     from sparsebeam_cli.problem import Problem
-
-# sparse: power stands where the sources are. beam: it is smeared by a point-spread function.
-# pseudo: peaks mark the sources, but their height is no level.
-MapKind = Literal["sparse", "beam", "pseudo"]
 
 
 class Method(NamedTuple):
     module: str
     function_name: str
     options_name: str
-    kind: MapKind
+    kind: "MapKind"
     amplitudes: bool = False  # it estimates complex source amplitudes
+    background: Literal["subtracted", "fitted", "refused"] = "subtracted"  # `input.background`
 
     @property
     def function(self) -> Callable[["Problem", Any], list["Estimate"]]:
@@ -40,7 +37,9 @@ METHODS = {
     "functional": Method("beamformers.beams", "functional", "Functional", "beam"),
     "mvdr": Method("beamformers.beams", "mvdr", "Mvdr", "beam"),
     "music": Method("beamformers.pseudo_spectra", "music", "Music", "pseudo"),
-    "srp-phat": Method("beamformers.pseudo_spectra", "srp_phat", "SrpPhat", "pseudo"),
+    "srp-phat": Method(
+        "beamformers.pseudo_spectra", "srp_phat", "SrpPhat", "pseudo", background="refused"
+    ),
     "clean-sc": Method("deconvolution.clean", "clean_sc", "CleanSc", "sparse"),
     "damas": Method("deconvolution.power_fit", "damas", "Damas", "sparse"),
     "cmf": Method("deconvolution.power_fit", "cmf", "Cmf", "sparse"),
@@ -54,8 +53,8 @@ METHODS = {
     "tv": Method("block_sparse.methods", "penalised", "TotalVariation", "sparse", True),
     "fused-lasso": Method("block_sparse.methods", "penalised", "FusedLasso", "sparse", True),
     "elastic-net": Method("block_sparse.methods", "penalised", "ElasticNet", "sparse", True),
-    "bf": Method("bayesian.methods", "bf", "Bf", "beam", True),
-    "ibf": Method("bayesian.methods", "ibf", "Ibf", "sparse", True),
-    "bbf": Method("bayesian.methods", "bbf", "Bbf", "sparse", True),
-    "sbl": Method("bayesian.methods", "sbl", "Sbl", "sparse", True),
+    "bf": Method("bayesian.methods", "bf", "Bf", "beam", True, "fitted"),
+    "ibf": Method("bayesian.methods", "ibf", "Ibf", "sparse", True, "fitted"),
+    "bbf": Method("bayesian.methods", "bbf", "Bbf", "sparse", True, "fitted"),
+    "sbl": Method("bayesian.methods", "sbl", "Sbl", "sparse", True, "fitted"),
 }

@@ -82,7 +82,9 @@ def _around(shape: ArrayShape, towards_grid: Real, n_steps: float) -> Real:
         sideways = towards_grid - np.outer(towards_grid @ along, along)
         side = sideways[np.linalg.norm(sideways, axis=1).argmax()] + 1e-9 * across
         cosines = np.linspace(-0.999, 0.999, min(round(2 * n_steps), _MOST_DIRECTIONS))
-        return np.outer(cosines, along) + np.outer(np.sqrt(1 - cosines**2), side / np.linalg.norm(side))
+        return np.outer(cosines, along) + np.outer(
+            np.sqrt(1 - cosines**2), side / np.linalg.norm(side)
+        )
     count = min(round(n_steps**2 * (1 if shape.dimensions == 2 else 3)), _MOST_DIRECTIONS)
     shares, turn = (np.arange(count) + 0.5) / count, np.arange(count) * np.pi * (3 - np.sqrt(5))
     heights = 1 - 2 * shares

@@ -16,7 +16,8 @@ from sparsebeam_cli.physics.grids import tangents
 from sparsebeam_cli.solvers.likelihood.model import Wavefronts
 
 N_OFFSETS = 6
-_PROBE = 1e-5  # for derivatives: they must hold for any propagation, so none is written out
+# A place and three beside it. Derivatives must hold for any propagation, so none is written out.
+PROBES = 1e-5 * np.eye(4, 3, -1)
 _NEAREST = 4.0  # times its first nearness
 # Gauss and Hermite's three points, for the mean over a bin's bell-shaped passband.
 _NODES, _WEIGHTS = np.sqrt(3) * np.array([0, -1, 1]), np.array([4, 1, 1]) / 6
@@ -45,13 +46,17 @@ class Sources:
             shapes = (n_mics, 0), (n_mics, 0, N_OFFSETS), (0, n_mics, 0)
             return Wavefronts(*(np.zeros((n_bins, *each), complex) for each in shapes))
         # Past infinity, or past a flat array's horizon, a wavefront goes on as it did before.
-        probes = offsets[:, None, :3] + _PROBE * np.eye(4, 3, -1)
+        probes = offsets[:, None, :3] + PROBES
         places_m, inward_m, excess = self._placed(origins, probes)
-        model = self.starts.model.at_positions(np.r_[places_m, inward_m].reshape(-1, 3) if excess.any() else places_m.reshape(-1, 3))
+        model = self.starts.model.at_positions(
+            np.r_[places_m, inward_m].reshape(-1, 3) if excess.any() else places_m.reshape(-1, 3)
+        )
         columns = model.transfer(self.frequency_hz).reshape(n_bins, n_mics, -1, 4)
         if excess.any():
-            columns = columns[:, :, :count] * (columns[:, :, :count] / columns[:, :, count:]) ** excess
-        slopes, columns = (columns[..., 1:] - columns[..., :1]) / _PROBE, columns[..., 0]
+            columns = (
+                columns[:, :, :count] * (columns[:, :, :count] / columns[:, :, count:]) ** excess
+            )
+        slopes, columns = (columns[..., 1:] - columns[..., :1]) / PROBES[1, 0], columns[..., 0]
         tilts = self._tilts(origins, places_m[:, 0])
         pattern = 1 + np.vecdot(tilts, offsets[:, 3:])
         slopes = np.concatenate([slopes * pattern[..., None], columns[..., None] * tilts], axis=3)
@@ -74,6 +79,8 @@ class Sources:
 
     def positions(self, origins: Index, offsets: Real) -> Real:
         """For (K, P, 3) offsets, in metres. A plane wave's source is very far away."""
+        if not len(origins):
+            return offsets
         return self._placed(origins, offsets)[0]
 
     def _placed(self, origins: Index, offsets: Real) -> tuple[Real, Real, Real]:
@@ -113,7 +120,11 @@ class Sources:
     @property
     def _turns(self) -> bool:
         """Whether the grid is a circle of azimuths, along which the first offset leads."""
-        return self.grid.kind == "directions" and len(tangents(self.grid, 0)) == 1 and len(self.grid.axes.get("azimuth_deg", ())) > 1
+        return (
+            self.grid.kind == "directions"
+            and len(tangents(self.grid, 0)) == 1
+            and len(self.grid.axes.get("azimuth_deg", ())) > 1
+        )
 
     @property
     def _folds(self) -> bool:
@@ -135,10 +146,14 @@ class Sources:
             axes = self.starts.shape.principal_axes
             frame = _orthonormal(np.r_[sight[None], axes])[[1, 2, 0]]
             across = axes[:2] if self._folds else frame[:2]
-            along = tangents(self.grid, cell) if cell >= 0 else across[: self.starts.shape.dimensions]
+            along = (
+                tangents(self.grid, cell) if cell >= 0 else across[: self.starts.shape.dimensions]
+            )
             if self._turns:
                 along = np.cross([0, 0, 1], sight)[None]
-            moves = np.c_[along @ across.T, -(along @ sight) * (cell >= 0 and not self.grid.plane_waves)]
+            moves = np.c_[
+                along @ across.T, -(along @ sight) * (cell >= 0 and not self.grid.plane_waves)
+            ]
             moves = _orthonormal(np.r_[moves, np.eye(3)[[2, 0, 1]]])
             unit = self._nearness_unit(np.array([origin]))
             self._charts[origin] = _Chart(np.c_[moves[:, :2] @ across, moves[:, 2] * unit], frame)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sparsebeam_cli.physics.peaks import points_of, summits
 from sparsebeam_cli.datatypes import FilterField, Index, Mask, Real
 from sparsebeam_cli.estimators.beamformers.steering import without_diagonal
+from sparsebeam_cli.physics.peaks import points_of, summits
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.matrices import quadratic_forms
 

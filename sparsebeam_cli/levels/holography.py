@@ -98,7 +98,8 @@ def radiate(
 
 def _monopoles(problem: Problem, estimates: Sequence[Estimate], bin: int) -> tuple[Real, Complex]:
     """Positions (K, 3) and strengths (K, R)."""
-    factor = source_factor(problem, estimates, bin)
+    estimate = estimates[bin]
+    factor = source_factor(problem, estimate.monopoles or estimate.field, bin)
     to_reference = problem.model.to_reference(problem.spectra.frequency_hz[bin])
     return problem.grid.points[factor.cells], factor.rows / to_reference[factor.cells, None]
 

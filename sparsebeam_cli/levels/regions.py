@@ -10,9 +10,8 @@ from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.row_blocks import row_blocks
 
 
-def source_factor(problem: Problem, estimates: Sequence[Estimate], bin: int) -> RowField:
+def source_factor(problem: Problem, field: RowField | FilterField | None, bin: int) -> RowField:
     """X of one bin, however the method stored it. The sources' CSM is X X^H."""
-    field = estimates[bin].field
     assert field is not None, "this method estimates no amplitudes"
     if isinstance(field, RowField):
         return field
@@ -38,10 +37,12 @@ def group_power(problem: Problem, estimates: Sequence[Estimate], groups: Sequenc
         elif isinstance(field, FilterField) and field.blurs:
             blurred[bin] = field
         else:
-            factor = source_factor(problem, estimates, bin)
+            factor = source_factor(problem, field, bin)
             summed = members.take(factor.cells, axis=1).dot(factor.rows)
             power[bin] = np.vecdot(summed, summed).real
-    for block in row_blocks(len(blurred), len(problem.model.mics_m) * (problem.grid.size + len(blurred))):
+    for block in row_blocks(
+        len(blurred), len(problem.model.mics_m) * (problem.grid.size + len(blurred))
+    ):
         bins = list(blurred)[block]
         part = Problem(problem.spectra.select(np.array(bins)), problem.grid, problem.model)
         power[bins] = deblurred_power(part, [blurred[bin] for bin in bins], members)

@@ -5,20 +5,23 @@ import numpy as np
 from sparsebeam_cli.datatypes import Real
 
 
-
 def diffuse_coherence(mics_m: Real, frequency_hz: Real, sound_speed_m_s: float) -> Real:
     """sin(k d) / (k d), (F, M, M): equal, uncorrelated plane waves from all directions."""
     distance_m = np.linalg.norm(mics_m[:, None] - mics_m, axis=-1)
     return np.sinc(np.multiply.outer(2 * frequency_hz / sound_speed_m_s, distance_m))
 
 
-def halo_coherence(mics_m: Real) -> Real:
-    """(M, M): of the changes that scatter a wavefront, without the part that all microphones share.
+def halo_coherence(mics_m: Real) -> tuple[Real, Real]:
+    """(M, M): of the changes that scatter a wavefront, without the part that all microphones share;
+    and also without those that only tilt it.
 
     They are correlated over the array's rms radius, so the halo is a few beams wide.
     """
     offsets_m = mics_m - mics_m.mean(axis=0)
     squares = np.sum((offsets_m[:, None] - offsets_m) ** 2, axis=-1)
     coherence = np.exp(-2 * squares / squares.mean())
-    coherence -= coherence.mean(axis=0)
-    return coherence - coherence.mean(axis=1, keepdims=True)
+    axes, extents, _ = np.linalg.svd(offsets_m, full_matrices=False)
+    tilts = axes[:, extents > 1e-6 * extents[0]]
+    uneven = np.eye(len(mics_m)) - 1 / len(mics_m)
+    bent = uneven - tilts @ tilts.T
+    return uneven @ coherence @ uneven, bent @ coherence @ bent

@@ -95,6 +95,14 @@ def _touching(grid: Grid, cells: Index) -> Index:
     return np.stack([np.repeat(cells, len(steps)), beside.ravel()])
 
 
+def components(linked: Mask) -> list[Index]:
+    """The connected parts of a small graph, given as a (K, K) matrix of links either way."""
+    reached = linked | linked.T | np.eye(len(linked), dtype=bool)
+    for _ in range(len(linked).bit_length()):
+        reached = reached @ reached
+    return [np.flatnonzero(row) for node, row in enumerate(reached) if row.argmax() == node]
+
+
 def _split_by(labels: Index, members: Index) -> list[Index]:
     members = members[labels.argsort(kind="stable")]
     sizes = np.bincount(labels)

@@ -34,6 +34,13 @@ from sparsebeam_cli.sources.tracking import Tracker
 Progress = Callable[[str, float], None]  # a stage's name, and the share of it that is done
 
 _LEAKAGE_SHARE = 1e-3  # of the loudest bin: the Hann window's first side lobe
+_MUCH = 0.25  # of the measured power
+_LEFT_OUT = (
+    "Much of the sound comes from outside the grid or the aperture, and is left off the map; "
+    "widen them to see it.",
+    "The microphones share a loud sound that no source on the grid explains; it may come from many "
+    "sides or from outside the grid, or the geometry or the channel order may be wrong.",
+)
 
 
 def no_progress(stage: str, share: float) -> None:
@@ -89,12 +96,13 @@ def write_result(
     pieces = solve(recipe, plan, _noting_the_loudest(frames, loudest), job.background, workers)
     table = _SourceRows(job, scale)
     warnings: Counter[str] = Counter()  # its | keeps the larger value
-    n_done = n_unconverged = 0
+    n_done, n_unconverged, powers = 0, 0, np.zeros(3)
     for _, run in groupby(pieces, key=lambda piece: piece.frames.start):
         for piece in run:
             writer.write_maps(piece.frames, piece.maps, piece.datasets)
             table.add(piece)
             warnings |= Counter(piece.warnings)
+            powers += piece.powers
             converged = piece.datasets["diagnostics/converged"].values
             n_done += converged.size
             n_unconverged += int(np.count_nonzero(~converged))
@@ -104,6 +112,9 @@ def write_result(
     fitted = Problem(loudest[0], grid, job.model, job.background)
     audible = _LEAKAGE_SHARE * loudest[0].channel_power.sum(axis=1).max()
     remarks = [warning for warning, power in warnings.items() if power >= audible]
+    remarks += [
+        text for power, text in zip(powers[1:], _LEFT_OUT, strict=True) if power > _MUCH * powers[0]
+    ]
     remarks += check_fit(fitted, may_be_conjugated=sign_in_doubt)
     if n_unconverged:
         remarks.append(
@@ -129,6 +140,11 @@ def _recipe(job: Job, config: Config, scale: LevelScale) -> Recipe:
         raise InputError(
             "Holography reports pascals and watts, and this input is not calibrated; "
             "set input.calibration."
+        )
+    if job.background and METHODS[config.method.name].background == "refused":
+        raise InputError(
+            f"{config.method.name} cannot take a background out; "
+            "remove input.background, or choose another method."
         )
     return Recipe(
         config.method,

@@ -16,7 +16,8 @@ from sparsebeam_cli.levels.holography import Holography, radiate
 from sparsebeam_cli.levels.regions import group_power, source_factor
 from sparsebeam_cli.physics.propagation import Propagation
 from sparsebeam_cli.problem import Problem
-from sparsebeam_cli.sources.table import source_table
+from sparsebeam_cli.sources.table import SourceTable, source_table
+from sparsebeam_cli.spectra.background import without_background
 
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
@@ -63,6 +64,7 @@ class Piece:
     datasets: dict[str, Dataset]  # each (frames, maps, ...), by its path in the file
     sources: list[list[list[Source]]]  # by frame, then by map
     warnings: dict[str, float]  # each with the power of the loudest bin that raised it
+    powers: Real  # of a mean channel: measured, from outside the grid, and unexplained
 
 
 def chunks_between(boundaries: Iterable[int]) -> list[slice]:
@@ -71,13 +73,17 @@ def chunks_between(boundaries: Iterable[int]) -> list[slice]:
 
 def solve_task(task: Task, mapper: Mapper = map) -> Piece:
     """`mapper` may spread the method's calls over workers."""
-    recipe, group = task.recipe, task.group
+    recipe, group, method = task.recipe, task.group, METHODS[task.recipe.options.name]
     described = []
     sources: list[list[list[Source]]] = []
     warnings: dict[str, float] = {}
+    powers = np.zeros(3)
     for spectra in task.frames:
-        problem = Problem(spectra, recipe.grid, recipe.model, task.background, recipe.banded)
-        chunks = map(problem.select, group.chunks)
+        flags = recipe.banded, recipe.holography is not None
+        mapped = problem = Problem(spectra, recipe.grid, recipe.model, task.background, *flags)
+        if method.background == "subtracted":
+            mapped = without_background(problem)
+        chunks = map(mapped.select, group.chunks)
         estimates = list(chain.from_iterable(mapper(partial(_estimate, recipe.options), chunks)))
         for index, each in enumerate(estimates):
             if each.warning:
@@ -85,12 +91,15 @@ def solve_task(task: Task, mapper: Mapper = map) -> Piece:
                 warnings[each.warning] = max(power, warnings.get(each.warning, 0.0))
         sources.append([])
         for band in group.bands:
-            in_band = (problem.select(band.bins), estimates[band.bins], band.shares)
-            described.append(_describe(recipe, *in_band))
-            sources[-1].append(source_table(*in_band, METHODS[recipe.options.name].kind).rows)
+            own, weights = estimates[band.bins], band.shares
+            table = source_table(problem.select(band.bins), own, weights, method.kind)
+            described.append(_describe(recipe, mapped.select(band.bins), own, weights, table))
+            sources[-1].append(table.rows)
+            measured = weights @ spectra.channel_power[band.bins].mean(axis=1)
+            powers += measured, table.outside_power, table.unexplained_power
     shape = (len(task.frames), len(group.bands))
     frames = slice(task.first_frame, task.first_frame + len(task.frames))
-    return Piece(frames, group.maps, _stacked(described, shape), sources, warnings)
+    return Piece(frames, group.maps, _stacked(described, shape), sources, warnings, powers)
 
 
 def _estimate(options: Options, problem: Problem) -> list[Estimate]:
@@ -98,7 +107,11 @@ def _estimate(options: Options, problem: Problem) -> list[Estimate]:
 
 
 def _describe(
-    recipe: Recipe, problem: Problem, estimates: Sequence[Estimate], weights: Real
+    recipe: Recipe,
+    problem: Problem,
+    estimates: Sequence[Estimate],
+    weights: Real,
+    table: SourceTable,
 ) -> dict[str, Dataset]:
     """All that is stored for one map."""
     grid = recipe.grid
@@ -110,7 +123,7 @@ def _describe(
     datasets = {"power": on_grid(power, recipe.power_units)}
     one_snapshot = problem.spectra.snapshots is not None and problem.spectra.n_snapshots == 1
     if one_snapshot and not recipe.banded and METHODS[recipe.options.name].amplitudes:
-        field = source_factor(problem, estimates, 0)
+        field = source_factor(problem, estimates[0].field, 0)
         amplitude = np.zeros(grid.size, complex)
         amplitude[field.cells] = np.sqrt(weights[0]) * field.rows.sum(axis=1)
         datasets["amplitude"] = on_grid(amplitude, recipe.unit)
@@ -119,6 +132,7 @@ def _describe(
         datasets[name] = on_grid(mean, "1")
     if recipe.regions:
         levels = weights @ group_power(problem, estimates, list(recipe.regions.values()))
+        levels = np.where((levels < 0.99 * table.floor_power) | (levels == 0), np.nan, levels)
         for name, level in zip(recipe.regions, levels, strict=True):
             datasets[f"regions/{name}"] = Dataset(level, recipe.power_units)
     if recipe.holography:
@@ -127,6 +141,7 @@ def _describe(
     for name, value in _band_diagnostics(problem.spectra, estimates, weights).items():
         units = {"noise_power": f"{recipe.unit}^2"}.get(name, "1")
         datasets[f"diagnostics/{name}"] = Dataset(value, units)
+    datasets["diagnostics/floor_power"] = Dataset(np.array(table.floor_power), recipe.power_units)
     return datasets
 
 

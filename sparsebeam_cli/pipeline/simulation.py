@@ -45,9 +45,7 @@ class _Stage:
 
     def _emitter(self, index: int) -> scenes.Emitter:
         source, grid = self.scene.sources[index], self.grids[index]
-        model = FreeField(
-            self.mics_m, self.reference_m, grid.points, grid.plane_waves, self.medium
-        )
+        model = FreeField(self.mics_m, self.reference_m, grid.points, grid.plane_waves, self.medium)
         with np.errstate(divide="ignore", invalid="ignore"):
             on_a_receiver = not (np.isfinite(model.paths.gain) & (model.paths.gain > 0)).all()
         if on_a_receiver:

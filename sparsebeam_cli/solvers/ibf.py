@@ -31,7 +31,9 @@ class Posterior(NamedTuple):
     rows: Complex  # (b, K, R), X
 
 
-def posterior(columns: Complex, data: Complex, aperture: Real, most_eta2: float = np.inf) -> Posterior:
+def posterior(
+    columns: Complex, data: Complex, aperture: Real, most_eta2: float = np.inf
+) -> Posterior:
     """Eqs. 20 and 21: the most probable sources, if their variances are alpha^2 times `aperture`.
 
     `most_eta2` bounds eta^2, in units of the mean eigenvalue.

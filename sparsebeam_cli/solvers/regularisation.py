@@ -25,7 +25,9 @@ def most_probable(
     relative = eigenvalues / largest
     # The cost can have several minima, so a coarse search comes before Newton's method.
     totals = relative[..., None, :] + np.exp(_LOG_RANGE)[:, None]
-    costs = np.log(totals).sum(axis=-1) + size * np.log(np.vecdot(1 / totals, energies[..., None, :]))
+    costs = np.log(totals).sum(axis=-1) + size * np.log(
+        np.vecdot(1 / totals, energies[..., None, :])
+    )
     log_eta = _LOG_RANGE[costs.argmin(axis=-1)]
     for _ in range(_NEWTON_STEPS):
         share = 1 / (1 + relative * np.exp(-log_eta)[..., None])  # eta^2 / (l + eta^2)

@@ -1,3 +1,30 @@
+"""Fitted points that are only samples of one source.
+
+A few points radiate almost exactly as a line or a patch does, if they stand less than a beam apart.
+Such a chain is one source, unless the data shows the gaps in it.
+"""
+
 import numpy as np
-def groups_of(places, csm):
-    return list(np.arange(len(csm))[:, None])
+
+from sparsebeam_cli.datatypes import Complex, FittedPlaces, Index
+from sparsebeam_cli.physics.peaks import components
+from sparsebeam_cli.solvers.matrices import squared
+
+_EVEN = 10 ** (-8 / 10)  # the least ratio of two neighbours' powers
+_HIDDEN_GAP = 6.0  # in units of the output that would just pass the test
+_IN_PHASE = 0.8  # the real part of a coherence
+_CANCELLING = 0.5  # of the power that two points would have if they were incoherent
+
+
+def groups_of(places: FittedPlaces, csm: Complex) -> list[Index]:
+    """The points of each row, for the (K, K) CSM of their sound at the reference."""
+    powers = csm.diagonal().real
+    even = np.minimum.outer(powers, powers) > _EVEN * np.maximum.outer(powers, powers)
+    coherence = csm / np.sqrt(np.outer(powers, powers) + 1e-300)
+    in_phase = (coherence.real > _IN_PHASE) & (squared(places.overlaps) > 0.1)
+    chained = even & ((places.gap_snr < _HIDDEN_GAP) | in_phase)
+    # Points that cancel at the array have levels that nobody measured.
+    together = 2 * (csm * places.overlaps.T).real < (_CANCELLING - 1) * np.add.outer(powers, powers)
+    for chain in components(chained):
+        together[chain[0], chain] |= len(chain) > 2
+    return components(together)

@@ -7,8 +7,10 @@ import numpy as np
 from sparsebeam_cli.datatypes import FittedBin, Real, Source, Spectra
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.likelihood.selection import least_excess
+from sparsebeam_cli.solvers.matrices import diagonal
 from sparsebeam_cli.sources.extended import groups_of
 from sparsebeam_cli.sources.rows import extended_row, point_row
+from sparsebeam_cli.sources.tones import with_whole_tones
 
 # Of a band level's own variance, what sets Welch's estimate apart from the recording's exact level:
 # by the window in time, and by the band's two edges. Simulated for Hann's window and half overlap.
@@ -17,26 +19,35 @@ _WINDOW_SHARE, _EDGE_SHARE = 0.15, 0.45
 
 def fitted_sources(problem: Problem, bins: Sequence[FittedBin], weights: Real) -> list[Source]:
     grid, places = problem.grid, bins[0].places
-    csm = np.tensordot(weights, [each.csm for each in bins], 1)
+    csms = np.array([each.csm for each in bins])
+    csm = np.tensordot(weights, csms, 1)
     powers = csm.diagonal().real
     variances = weights**2 @ [each.variances for each in bins]
-    variances = variances * np.minimum(places.repetition, len(bins)) + places.shared_variance * powers**2
-    variances += _window_variance(problem.spectra, weights[:, None] * [each.csm.diagonal().real for each in bins])
-    rows = []
+    variances *= np.minimum(places.repetition, len(bins))
+    variances += places.shared_variance * powers**2
+    variances += _window_variance(problem.spectra, weights[:, None] * diagonal(csms).real)
+    least = fitted_floor(problem.spectra, bins, weights) if len(bins) < places.n_bins else 0
+    gains = problem.column_norms[:, places.cells] ** 2 / len(problem.model.mics_m)
+    rows, heard = [], np.zeros((len(bins), 0))
     for group in groups_of(places, csm):
-        power, first = csm[np.ix_(group, group)].sum().real, group[0]
-        if power > 0 and len(group) == 1:
-            row = point_row(grid, places.coordinates[first], power, places.errors[first], np.sqrt(variances[first]))
-            rows.append(row)
-        elif power > 0:
-            rows.append(extended_row(grid, places.coordinates[group], powers[group], power))
-    return rows
+        per_bin, first = csms[:, group][..., group].sum(axis=(1, 2)).real, group[0]
+        if (power := weights @ per_bin) <= least:
+            continue
+        if len(group) > 1:
+            row = extended_row(grid, places.coordinates[group], powers[group], power)
+        else:
+            errors = places.errors[first], np.sqrt(variances[first])
+            row = point_row(grid, places.coordinates[first], power, *errors)
+        row.details["distance_m"] = float(np.average(places.distance_m[group], 0, powers[group]))
+        rows.append(row)
+        heard = np.c_[heard, per_bin * gains[:, first]]
+    return with_whole_tones(problem.spectra, weights, rows, heard)
 
 
 def fitted_floor(spectra: Spectra, bins: Sequence[FittedBin], weights: Real) -> float:
     """The power with which a source would just pass the test."""
     places = bins[0].places
-    n_snapshots = spectra.n_independent * max(1, len(bins) * spectra.bin_worth)
+    n_snapshots = spectra.n_independent * spectra.n_independent_bins
     excess = least_excess(1 / (1 / n_snapshots + places.misfit), places.needed_nats)
     return excess * float(weights @ [each.beam_noise for each in bins])
 
@@ -46,5 +57,5 @@ def _window_variance(spectra: Spectra, powers: Real) -> Real:
     if spectra.leakage is None:
         return np.zeros(powers.shape[1])
     share = _WINDOW_SHARE + _EDGE_SHARE / len(powers)
-    n_effective = spectra.n_independent * max(spectra.bin_worth, 1 / len(powers))
+    n_effective = spectra.n_independent * spectra.n_independent_bins / len(powers)
     return share * np.isnan(spectra.leakage.tone_hz) @ powers**2 / n_effective

@@ -10,7 +10,7 @@ from sparsebeam_cli.datatypes import Grid, Real, Source
 def detail_columns(grid: Grid) -> list[str]:
     """The keys that `Source.details` may have on this grid."""
     columns = [_column(name, what) for what in ("error", "extent") for name in _free_axes(grid)]
-    return ["level_error_db", *columns]
+    return ["level_error_db", *columns, "distance_m", "tone_hz"]
 
 
 def point_row(
@@ -24,16 +24,9 @@ def point_row(
     return Source(_coordinates(grid, place), float(power), details)
 
 
-def extended_row(
-    grid: Grid, places: Real, shares: Real, power: float, pull: Real | None = None
-) -> Source:
-    """At the centroid of (K, C) places, as long as an even spread with their variance.
-
-    `pull` replaces `shares` for the centroid, to draw it to the loud part of an uneven source.
-    """
+def extended_row(grid: Grid, places: Real, shares: Real, power: float) -> Source:
+    """At the centroid of (K, C) places, as long as an even spread with their variance."""
     centre, variance = moments(grid, places, shares)
-    if pull is not None:
-        centre = moments(grid, places, pull)[0]
     extents = _details(grid, "extent", np.sqrt(12 * variance))
     return Source(_coordinates(grid, centre), float(power), extents)
 

@@ -1,23 +1,30 @@
-"""The source table of one map, and its floor."""
+"""The source table of one map, its floor, and what it leaves out."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Estimate, FittedBin, Real, Source
-from sparsebeam_cli.estimators.registry import MapKind
+from sparsebeam_cli.datatypes import Estimate, FittedBin, MapKind, Real, Source, Spectra
 from sparsebeam_cli.fitting.band import fit_band
 from sparsebeam_cli.problem import Problem
+from sparsebeam_cli.solvers.likelihood.search import DYNAMIC_RANGE
+from sparsebeam_cli.solvers.matrices import diagonal, squared
 from sparsebeam_cli.sources.beam_peaks import beam_sources
 from sparsebeam_cli.sources.blocks import block_sources
 from sparsebeam_cli.sources.points import fitted_floor, fitted_sources
+from sparsebeam_cli.spectra.background import without_background
+
+_EXPLAINED = 0.9  # a map that explains this much in a few blocks is no picture of noise
 
 
 class SourceTable(NamedTuple):
+    """Powers are those of the whole map; the last two are in a mean channel."""
+
     rows: list[Source]  # the strongest first
     floor_power: float  # below it, a source cannot be told from noise and the model's own error
-    warning: str | None = None
+    outside_power: float = 0.0  # from sources that are not on the grid
+    unexplained_power: float = 0.0  # that the microphones share, where the map has no source
 
 
 def source_table(
@@ -31,20 +38,42 @@ def source_table(
         estimates = [estimates[index] for index in sounding]
         problem, weights = problem.select(sounding), weights[sounding]
     if kind == "sparse":
-        bins = _fitted_bins(problem, estimates)
-        floor_power = fitted_floor(problem.spectra, bins, weights)
-        rows = None if estimates[0].fitted else block_sources(problem, estimates, weights, bins)
-        if rows is None:
-            rows = fitted_sources(problem, bins, weights)
+        rows, floor_power, outside = _sparse(problem, estimates, weights)
     else:
-        rows, floor_power = beam_sources(problem, estimates, weights, pseudo=kind == "pseudo")
+        (rows, floor_power), outside = beam_sources(problem, estimates, weights, kind), 0.0
     rows.sort(key=lambda source: -source.power)
-    return SourceTable(rows, floor_power)
+    if rows:
+        floor_power = min(max(floor_power, DYNAMIC_RANGE * rows[0].power), rows[-1].power)
+        return SourceTable(rows, floor_power, outside)
+    shared = weights @ _shared_power(without_background(problem).spectra)
+    return SourceTable(rows, floor_power, outside, max(float(shared) - outside, 0))
 
 
-def _fitted_bins(problem: Problem, estimates: Sequence[Estimate]) -> list[FittedBin]:
-    """The method's own fit, if all bins of the map share one."""
+def _sparse(
+    problem: Problem, estimates: Sequence[Estimate], weights: Real
+) -> tuple[list[Source], float, float]:
+    bins = _own_fit(estimates) or fit_band(problem).bins
+    floor_power = fitted_floor(problem.spectra, bins, weights)
+    rows = fitted_sources(problem, bins, weights)
+    if not any(each.power.any() for each in estimates):
+        rows = []
+    elif not estimates[0].fitted and (blocks := block_sources(problem, estimates, weights)):
+        loudness = weights * problem.spectra.channel_power.sum(axis=1)
+        shares = [each.diagnostics.get("explained", 0.0) for each in estimates]
+        rows = blocks if rows or np.average(shares, weights=loudness) > _EXPLAINED else []
+    return rows, floor_power, float(weights @ [each.outside_power for each in bins])
+
+
+def _own_fit(estimates: Sequence[Estimate]) -> list[FittedBin]:
+    """The method's fit, if it has one that all bins of the map share."""
     bins = [each.fitted for each in estimates if each.fitted]
-    if len(bins) == len(estimates) and all(each.places is bins[0].places for each in bins):
-        return bins
-    return fit_band(problem).bins
+    shared = len(bins) == len(estimates) and all(each.places is bins[0].places for each in bins)
+    return bins if shared else []
+
+
+def _shared_power(spectra: Spectra) -> Real:
+    """(F,): the rms cross-spectrum between two microphones, less what chance gives it."""
+    power = spectra.channel_power
+    excess = squared(spectra.csm) - power[:, None] * power[..., None] / spectra.n_independent
+    diagonal(excess)[...] = 0
+    return np.sqrt(excess.mean(axis=(1, 2)).clip(min=0))

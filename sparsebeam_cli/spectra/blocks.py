@@ -1,7 +1,7 @@
 """How a frame is cut into windowed blocks, and what those are worth."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -74,3 +74,10 @@ class Blocks:
     @property
     def _scale(self) -> float:
         return float(np.sqrt(2 / (self.size * self._cosines @ self._cosines)))
+
+
+@cache
+def window_of(bin_worth: float) -> Blocks | None:
+    """A block of the window that has this `bin_worth`, which is all that a spectra file says of it."""
+    tried = (Blocks(64, 64, name, 64) for name in _COSINE_TERMS)
+    return next((each for each in tried if abs(each.bin_worth - bin_worth) < 1e-4), None)

@@ -17,7 +17,7 @@ from sparsebeam_cli.datatypes import Complex, Index, Real, Spectra
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.sources import Input, Precision, Recording
 from sparsebeam_cli.spectra.blocks import Blocks
-from sparsebeam_cli.spectra.leakage import leakage
+from sparsebeam_cli.spectra.leakage import with_leakage
 from sparsebeam_cli.spectra.plan import SpectrumPlan
 from sparsebeam_cli.spectra.transforms import block_transform
 
@@ -62,7 +62,7 @@ def stream_spectra(
         progress(1.0)
     for spectra in frames:
         _calibrate(spectra, np.asarray(gains, float), conjugate)
-        yield replace(spectra, leakage=leakage(spectra, plan.blocks)) if plan.blocks else spectra
+        yield with_leakage(spectra)
 
 
 def refuse_unless_finite(samples: Real, source: Recording, start: int, channels: Index) -> None:

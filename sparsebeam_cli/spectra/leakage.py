@@ -4,17 +4,25 @@ A tone fills several bins with the wavefront of its own frequency. Steered at th
 it would seem to stand elsewhere in each.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
-from sparsebeam_cli.datatypes import Leakage, Real, Spectra
-from sparsebeam_cli.spectra.blocks import Blocks
+from sparsebeam_cli.datatypes import Leakage, Spectra
+from sparsebeam_cli.spectra.blocks import Blocks, window_of
 
 _OFFSETS = np.linspace(-0.5, 0.5, 201)  # of a tone from its nearest bin
 _PROMINENT = 10.0  # times the bins beside a main lobe, less what the tone itself leaks there
 _MOST_TONES = 64
 
 
-def leakage(spectra: Spectra, blocks: Blocks) -> Leakage:
+def with_leakage(spectra: Spectra) -> Spectra:
+    """Unchanged if they are not those of a known window."""
+    blocks = window_of(spectra.bin_worth) if spectra.bin_width_hz else None
+    return replace(spectra, leakage=_leakage(spectra, blocks)) if blocks else spectra
+
+
+def _leakage(spectra: Spectra, blocks: Blocks) -> Leakage:
     power = spectra.channel_power.mean(axis=1)
     assert spectra.bin_width_hz
     bins = np.rint(spectra.frequency_hz / spectra.bin_width_hz).astype(int)
@@ -28,7 +36,11 @@ def leakage(spectra: Spectra, blocks: Blocks) -> Leakage:
     peaks = np.flatnonzero(is_peak & ~np.isnan(beside[:, lobe : lobe + 3]).any(axis=1))
     peaks = peaks[np.argsort(-power[peaks])[:_MOST_TONES]]
 
-    tone_hz, tone_share, leaked = np.full(len(bins), np.nan), np.zeros(len(bins)), np.zeros(len(bins))
+    tone_hz, tone_share, leaked = (
+        np.full(len(bins), np.nan),
+        np.zeros(len(bins)),
+        np.zeros(len(bins)),
+    )
     if not len(peaks):
         return Leakage(tone_hz, tone_share, leaked)
     shapes = blocks.response(around - _OFFSETS[:, None])

@@ -9,10 +9,12 @@ import numpy as np
 from sparsebeam_cli.datatypes import Band, Index, Real
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.sources import Input, Recording, StoredSpectra
-from sparsebeam_cli.limits import MAX_SPECTRA_BYTES, refuse_above
+from sparsebeam_cli.limits import MAX_BLOCK_SIZE, MAX_SPECTRA_BYTES, refuse_above
 from sparsebeam_cli.spectra.bands import StandardBand, power_weights, shares_in, standard_bands
 from sparsebeam_cli.spectra.blocks import Blocks
 
+_USUAL_BLOCK = 1024
+_TONE_BINS = 4  # the width of a tone under Hann's window
 _ROUNDING = 1e-6
 # How far a stored bin of unknown width may lie from the frequency that it stands for.
 _NEAR_ENOUGH = 0.06
@@ -57,7 +59,7 @@ class _Offer:
 def plan_spectra(
     source: Input,
     *,
-    block_size: int = 1024,
+    block_size: int | None = None,
     overlap: float = 0.5,
     window: str = "hann",
     frequencies_hz: Sequence[float] | None = None,
@@ -68,6 +70,8 @@ def plan_spectra(
 ) -> SpectrumPlan:
     """The arguments are the keys of the config's `spectrum` section."""
     if isinstance(source, Recording):
+        if block_size is None:
+            block_size, range_hz = _default_block(source, frequencies_hz, range_hz, bands, frame_s)
         blocks = _blocks(source, block_size, overlap, window, frame_s)
         centres = np.arange(source.n_samples // blocks.frame_samples) + 0.5
         time_s = source.start_s + centres * blocks.frame_samples / source.sample_rate_hz
@@ -97,6 +101,44 @@ def plan_spectra(
     return SpectrumPlan(
         frequency_hz, offer.bins[chosen], maps, weights, time_s, n_snapshots, blocks
     )
+
+
+def _default_block(
+    source: Recording,
+    frequencies_hz: Sequence[float] | None,
+    range_hz: Sequence[float] | None,
+    bands: str | None,
+    frame_s: float | None,
+) -> tuple[int, Sequence[float] | None]:
+    """A block so long that the lowest band holds a tone, if a frame allows it; and the range."""
+    rate_hz, width_hz = source.sample_rate_hz, math.inf
+    if bands == "total" and range_hz:
+        width_hz = range_hz[1] - range_hz[0] or math.inf
+    elif bands not in (None, "total"):
+        wanted = _wanted_bands(str(bands), frequencies_hz, range_hz)
+        if not (frequencies_hz or range_hz):
+            least_hz = rate_hz / _USUAL_BLOCK
+            wanted = [
+                b
+                for b in wanted
+                if b.upper_hz - b.lower_hz >= least_hz and b.upper_hz <= rate_hz / 2
+            ]
+            range_hz = (wanted[0].nominal_hz, wanted[-1].nominal_hz) if wanted else None
+        width_hz = wanted[0].upper_hz - wanted[0].lower_hz if wanted else math.inf
+    size = _USUAL_BLOCK
+    frame_samples = min(source.n_samples, (frame_s or math.inf) * rate_hz)
+    while size * width_hz < _TONE_BINS * rate_hz and 2 * size <= min(frame_samples, MAX_BLOCK_SIZE):
+        size *= 2
+    return size, range_hz
+
+
+def _wanted_bands(
+    kind: str, frequencies_hz: Sequence[float] | None, range_hz: Sequence[float] | None
+) -> list[StandardBand]:
+    bands = standard_bands(kind)
+    if frequencies_hz:
+        return [b for b in bands if any(b.lower_hz <= each < b.upper_hz for each in frequencies_hz)]
+    return [band for band in bands if not range_hz or _between(band.nominal_hz, *range_hz)]
 
 
 def _blocks(
@@ -190,16 +232,8 @@ def _fractional_octaves(
     frequencies_hz: Sequence[float] | None,
     range_hz: Sequence[float] | None,
 ) -> tuple[Index, list[Band]]:
-    wanted = standard_bands(kind)
-    if frequencies_hz:
-        wanted = [
-            band
-            for band in wanted
-            if any(band.lower_hz <= value < band.upper_hz for value in frequencies_hz)
-        ]
-    elif range_hz:
-        wanted = [band for band in wanted if _between(band.nominal_hz, range_hz[0], range_hz[1])]
-    else:
+    wanted = _wanted_bands(kind, frequencies_hz, range_hz)
+    if not (frequencies_hz or range_hz):
         wanted = [band for band in wanted if _band_refusal(offer, kind, band) is None]
     if not wanted:
         raise InputError(

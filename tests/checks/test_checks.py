@@ -8,8 +8,8 @@ from sparsebeam_cli.checks.geometry import check_fit, check_geometry, check_mode
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.inputs import open_input
 from sparsebeam_cli.physics import grids
-from sparsebeam_cli.physics.medium import Medium
 from sparsebeam_cli.physics.free_field import FreeField
+from sparsebeam_cli.physics.medium import Medium
 from sparsebeam_cli.spectra.frames import stream_spectra
 from sparsebeam_cli.spectra.plan import plan_spectra
 from tests.truth import add_noise, gaussian, line, monopoles, problem_of, ring, spiral, steps

@@ -113,7 +113,7 @@ def test_bf_is_the_tikhonov_solution_for_its_regularisation():
     snapshots = problem.spectra.snapshots[0]
     sources = (transfer * prior).conj().T @ np.linalg.solve(gram + eta2 * np.eye(32), snapshots)
     np.testing.assert_allclose(estimate.power, np.mean(abs(sources) ** 2, axis=1), rtol=1e-6)
-    rows = source_factor(problem, [estimate], 0).rows
+    rows = source_factor(problem, estimate.field, 0).rows
     np.testing.assert_allclose(np.vecdot(rows, rows).real, estimate.power, rtol=1e-6)
     noise_power = np.mean(abs(snapshots) ** 2) / 101
     assert abs(db(estimate.diagnostics["noise_power"] / noise_power)) < 1
@@ -122,7 +122,10 @@ def test_bf_is_the_tikhonov_solution_for_its_regularisation():
 def test_p_of_one_solves_a_lasso():
     problem, _ = pair([1500], OFF_GRID_M, snapshots=20)
     (estimate,) = run("ibf", problem, **POWER_LAW, p=1.0, noise="white")
-    transfer, field = monopoles(MICS_M, PLANE.points, 1500), source_factor(problem, [estimate], 0)
+    transfer, field = (
+        monopoles(MICS_M, PLANE.points, 1500),
+        source_factor(problem, estimate.field, 0),
+    )
     residual = problem.spectra.factor[0] - transfer[:, field.cells] @ field.rows
     pull = np.linalg.norm(transfer.conj().T @ residual, axis=1) / np.linalg.norm(transfer, axis=0)
     support = estimate.power > estimate.power.max() / 100
@@ -164,7 +167,7 @@ def test_sources_between_grid_points_keep_their_levels(name, snr_db, coherent):
 @pytest.mark.parametrize("name", ["ibf", "sbl"])
 def test_one_snapshot_gives_complex_amplitudes(name):
     problem, signals = pair(snapshots=1, snr_db=30)
-    field = source_factor(problem, run(name, problem), 0)
+    field = source_factor(problem, run(name, problem)[0].field, 0)
     amplitudes = [field.rows[np.isin(field.cells, cells)].sum() for cells in around(ON_GRID_M)]
     np.testing.assert_allclose(amplitudes, signals[0, :, 0], atol=0.03 * abs(signals).max())
 

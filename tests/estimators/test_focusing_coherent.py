@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
+from sparsebeam_cli.solvers.evidence_scan import with_neighbours
 
 from benchmarks.accuracy_scenes import extended_scenes
 from sparsebeam_cli.levels.regions import group_power
 from sparsebeam_cli.physics import grids
-from sparsebeam_cli.solvers.evidence_scan import with_neighbours
-from sparsebeam_cli.sources.table import find_sources
+from sparsebeam_cli.sources.table import source_table
 from tests.estimators.test_focusing import PLANE, around, db, run
 from tests.truth import add_noise, gaussian, line, monopoles, problem_of, spiral, steps
 
@@ -52,7 +52,7 @@ def test_one_snapshot_of_noise_seldom_lists_a_source():
     noise = gaussian(np.random.default_rng(0), 60, 6, 1)
     problem = problem_of(noise, bins_hz, mics_m, grids.broadside(steps(-90, 90, 1), mics_m))
     tables = [
-        find_sources(problem.select(slice(bin, bin + 1)), [estimate], np.ones(1), "sparse")
+        source_table(problem.select(slice(bin, bin + 1)), [estimate], np.ones(1), "sparse").rows
         for bin, estimate in enumerate(run("ibf", problem))
     ]
     assert sum(map(bool, tables)) <= 3

@@ -143,6 +143,6 @@ def test_a_filter_gives_the_factor_that_its_formula_says():
     rng = np.random.default_rng(3)
     snapshot, mixer, gains = gaussian(rng, 32, 1), gaussian(rng, 32, 32), rng.random(GRID.size)
     estimate = Estimate(gains, {}, FilterField(gains, mixer))
-    factor = source_factor(problem_of(snapshot, 900, MICS_M, GRID), [estimate], 0)
+    factor = source_factor(problem_of(snapshot, 900, MICS_M, GRID), estimate.field, 0)
     expected = gains[:, None] * (monopoles(MICS_M, GRID.points, 900).conj().T @ mixer @ snapshot)
     assert factor.rows == pytest.approx(expected)

@@ -3,8 +3,8 @@ import pytest
 from scipy.optimize import minimize
 
 from sparsebeam_cli.errors import InputError
-from sparsebeam_cli.physics.medium import Medium, ShearLayer
 from sparsebeam_cli.physics.free_field import travel
+from sparsebeam_cli.physics.medium import Medium, ShearLayer
 from sparsebeam_cli.physics.phasors import Paths, phasors
 
 LAYER = ShearLayer((0, 0, 0.5), (0, 0, -1))  # the flow is above it

@@ -7,7 +7,7 @@ from sparsebeam_cli.solvers.regularisation import most_probable
 @pytest.mark.parametrize("eta2", [1e-7, 1e-3, 0.5, 20])
 def test_the_model_s_own_csm_gives_its_parameters(eta2):
     eigenvalues = np.geomspace(5, 1e-9, 12)
-    alpha2, found, bounded = most_probable(eigenvalues, 3 * (eigenvalues + eta2), np.ones(12))
+    alpha2, found, bounded = most_probable(eigenvalues, 3 * (eigenvalues + eta2))
     np.testing.assert_allclose([alpha2, found], [3, eta2], rtol=1e-3)
     assert not bounded
 
@@ -22,7 +22,7 @@ def test_the_minimum_is_the_global_one():
 
     largest = eigenvalues.max(axis=1, keepdims=True)
     searched = np.min([cost(largest * each) for each in np.geomspace(1e-12, 1e4, 2000)], axis=0)
-    eta2 = most_probable(eigenvalues, energies, np.ones(8))[1]
+    eta2 = most_probable(eigenvalues, energies)[1]
     assert (cost(eta2[:, None]) < searched + 0.02).all()
 
 

@@ -20,7 +20,8 @@ from sparsebeam_cli.datatypes import Estimate, RowField
 from sparsebeam_cli.physics import grids
 from sparsebeam_cli.physics.medium import Medium
 from sparsebeam_cli.physics.point_grids import point_list
-from sparsebeam_cli.sources.table import detail_columns, find_sources
+from sparsebeam_cli.sources.rows import detail_columns
+from sparsebeam_cli.sources.table import source_table
 from tests.commands import ROOT
 from tests.truth import SPEED_M_S, add_noise, gaussian, line, monopoles, problem_of, spiral, steps
 
@@ -95,7 +96,7 @@ def test_a_weak_source_on_a_strong_one_s_hill_is_listed(seed):
     power = np.zeros(grid.size)  # one hill, of which the weak source is the foot
     for x_m, height in ((0.1, 1), (0.05, 0.08), (0, 0.06)):
         power[np.linalg.norm(grid.points - [x_m, 0.15, 1], axis=1).argmin()] = height
-    rows = find_sources(problem, [Estimate(power, {})], np.ones(1), "sparse")
+    rows = source_table(problem, [Estimate(power, {})], np.ones(1), "sparse").rows
     assert np.array([place(row) for row in rows]) == pytest.approx(sources_m, abs=2e-3)
 
 
@@ -116,7 +117,7 @@ def test_points_are_listed_beside_a_block_that_is_26_db_louder():
     problem = problem_of(transfer @ truth[:, None], SPEED_M_S, mics_m, grid, mics_m[0])
     cells = np.flatnonzero(truth)
     estimate = Estimate(truth, {"explained": 1.0}, RowField(cells, np.ones((len(cells), 1))))
-    rows = find_sources(problem, [estimate], np.ones(1), "sparse")
+    rows = source_table(problem, [estimate], np.ones(1), "sparse").rows
     assert sorted(row.coordinates["angle_deg"] for row in rows) == pytest.approx([-30, -20, 10])
 
 
@@ -131,7 +132,7 @@ def test_an_in_phase_patch_of_many_wavelengths_is_one_row():
     power[cells] = np.random.default_rng(1).random(len(cells)) ** 8  # speckle
     estimate = Estimate(power, {"explained": 1.0}, RowField(cells, signals / 10))
     problem = heard(monopoles(MICS_M, patch, 8000), signals, 8000)
-    (row,) = find_sources(problem, [estimate], np.ones(1), "sparse")
+    (row,) = source_table(problem, [estimate], np.ones(1), "sparse").rows
     assert place(row) == pytest.approx([0.05, -0.1, 1], abs=0.04)
     assert db(row.power / np.mean(abs(signals.sum(axis=0)) ** 2)) == pytest.approx(0, abs=0.5)
 
@@ -233,7 +234,7 @@ def test_a_band_carries_its_weights_at_any_scale():
     power[np.linalg.norm(GRID.points[:, None] - sources_m, axis=2).argmin(axis=0)] = truth
     for scale in (1e-6, 1e6):
         problem = problem_of(scale * snapshots, frequency_hz, mics_m, GRID)
-        rows = find_sources(problem, [Estimate(scale**2 * power, {})] * 40, weights, "sparse")
+        rows = source_table(problem, [Estimate(scale**2 * power, {})] * 40, weights, "sparse").rows
         assert db([row.power / scale**2 for row in rows]) == pytest.approx(db(truth), abs=0.1)
         assert np.array([place(row) for row in rows]) == pytest.approx(
             np.array(sources_m), abs=2e-3
@@ -259,7 +260,7 @@ def test_any_map_of_any_data_gives_finite_rows(seed):
     maps = rng.random((bins, grid.size)) ** rng.choice([0, 1, 200])
     estimates = [Estimate(power, {"explained": 1.0}) for power in maps]
     for kind in ("sparse", "beam", "pseudo"):
-        rows = find_sources(problem, estimates, np.ones(bins), kind)
+        rows = source_table(problem, estimates, np.ones(bins), kind).rows
         assert all(np.isfinite(place(row)).all() and 0 < row.power < np.inf for row in rows)
         assert [row.power for row in rows] == sorted((row.power for row in rows), reverse=True)
 

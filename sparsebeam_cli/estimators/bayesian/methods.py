@@ -74,15 +74,30 @@ def _evidence(options: Bf, problem: Problem) -> Iterator[Estimate]:
     rows = (np.arange(len(cells))[:, None] == in_cell) @ fit.amplitudes
     powers = np.zeros((len(rows), grid.size))
     powers[:, cells] = np.vecdot(rows, rows).real
-    for fitted, own, power, explained, norms in zip(
-        fit.bins, rows, powers, fit.explained.tolist(), problem.column_norms, strict=True
-    ):
+    monopoles: list[RowField | FilterField | None] = [None] * len(rows)
+    if problem.radiates:  # a point with a directivity is no monopole
+        loop = (
+            options
+            if isinstance(options, Ibf)
+            else Ibf(**options.model_dump(exclude={"broadband"}))
+        )
+        monopoles = [each.field for each in _focus(loop, problem)] if len(cells) else monopoles
+    measured = problem.spectra.channel_power.mean(axis=1)
+    per_bin = zip(fit.bins, rows, powers, problem.column_norms, monopoles, measured, strict=True)
+    for fitted, own, power, norms, radiating, whole in per_bin:
+        explained = min(fitted.listed_power / whole, 1)
         variances = power * norms**2
         alpha2 = variances.mean() or np.inf
-        values = fit.converged, fit.rounds, explained, fitted.noise_power, fitted.noise_power / alpha2
+        values = (
+            fit.converged,
+            fit.rounds,
+            explained,
+            fitted.noise_power,
+            fitted.noise_power / alpha2,
+        )
         diagnostics = dict(zip(_DIAGNOSTICS, map(float, values), strict=True))
         maps = {"aperture": variances / alpha2}
-        yield Estimate(power, diagnostics, RowField(cells, own), maps, fitted=fitted)
+        yield Estimate(power, diagnostics, RowField(cells, own), maps, None, radiating, fitted)
 
 
 def _focus(options: Bf, problem: Problem) -> Iterator[Estimate]:
@@ -120,7 +135,9 @@ def _focus(options: Bf, problem: Problem) -> Iterator[Estimate]:
     for index, (alpha2, eta2, bounded, mixer, rows) in enumerate(per_bin):
         mixer = whitener[index].conj().T @ mixer @ whitener[index]
         # Y - G X is eta^2 N mixer Y.
-        residual = eta2 * np.linalg.solve(whitener[index].conj().T @ whitener[index], mixer @ data[index])
+        residual = eta2 * np.linalg.solve(
+            whitener[index].conj().T @ whitener[index], mixer @ data[index]
+        )
         explained = max(1 - squared(residual).sum() / len(residual), 0)
         values = converged, iterations, explained, alpha2 * eta2 * power[index], eta2
         rows = rows * np.sqrt(power[index]) / norms[index, cells, None]
@@ -130,7 +147,9 @@ def _focus(options: Bf, problem: Problem) -> Iterator[Estimate]:
         yield Estimate(
             powers,
             dict(zip(_DIAGNOSTICS, map(float, values), strict=True)),
-            RowField(cells, rows) if is_smaller else FilterField(aperture / norms[index] ** 2, mixer, blurs),
+            RowField(cells, rows)
+            if is_smaller
+            else FilterField(aperture / norms[index] ** 2, mixer, blurs),
             {"aperture": aperture},
             _ALL_NOISE if bounded else None,
         )

@@ -64,7 +64,9 @@ class Ibf(Bf):
 
     def maximises_evidence(self, n_snapshots: float) -> bool:
         """Whether a cell without power keeps none, so that the start decides the result."""
-        empties = self.p < 1 if self.p is not None else self._floor(n_snapshots) <= _NEGLIGIBLE_FLOOR
+        empties = (
+            self.p < 1 if self.p is not None else self._floor(n_snapshots) <= _NEGLIGIBLE_FLOOR
+        )
         return empties and self.start == "evidence"
 
     def blurs(self, n_snapshots: float) -> bool:

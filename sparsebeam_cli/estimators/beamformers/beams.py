@@ -16,8 +16,8 @@ from sparsebeam_cli.estimators.beamformers.steering import (
 )
 from sparsebeam_cli.estimators.options import Options
 from sparsebeam_cli.problem import Problem
-from sparsebeam_cli.solvers.matrices import quadratic_forms
 from sparsebeam_cli.settings import Positive
+from sparsebeam_cli.solvers.matrices import quadratic_forms
 
 
 class Cbf(Options):

@@ -27,7 +27,9 @@ def steer(problem: Problem, steering: Steering) -> tuple[Complex, Real]:
         return transfer, 1 / (np.sqrt(n_mics) * problem.column_norms)
     magnitudes = model.magnitudes(frequency_hz)
     if (magnitudes != 1).any():
-        transfer = transfer * (magnitudes ** (-1 if steering == "classic" else -2)).astype(np.float32)
+        transfer = transfer * (magnitudes ** (-1 if steering == "classic" else -2)).astype(
+            np.float32
+        )
     return transfer, np.full(transfer.shape[::2], 1 / n_mics)
 
 

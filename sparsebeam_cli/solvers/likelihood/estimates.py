@@ -1,5 +1,7 @@
 """What a fit says of each source: its amplitudes, and the errors of its power and its offsets."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Mask, Real
@@ -37,25 +39,43 @@ def power_variances(fit: Fit) -> Real:
     return fit.variance[:, None] * noise * (noise + 2 * powers / weights)
 
 
-def shared_errors(fit: Fit) -> tuple[Real, Real]:
-    """The errors that all bins share: the covariance of each source's offsets, (K, D, D), and the
-    relative variance that they give its power, (K,).
-    """
-    model = fit.model
-    scoring, free = score(fit, model.free), model.free.ravel()
-    scale = np.sqrt(scatter(fit))[np.nonzero(model.free)[0]]
-    among_free = offset_covariance(fit, scoring.information) * np.outer(scale, scale)
-    covariance = np.zeros((len(free), len(free)))
-    covariance[np.ix_(free, free)] = among_free
+class SharedErrors(NamedTuple):
+    """The errors that all bins share."""
 
+    offsets: Real  # (K, D, D), the covariance of each source's
+    if_all_moved: Real  # the same, if the first three offsets of every source were free
+    powers: Real  # (K,), relative variances
+
+
+def shared_errors(fit: Fit) -> SharedErrors:
+    model = fit.model
+    movable = model.free | (np.arange(model.free.shape[1]) < 3)
+    scoring = score(fit, movable)
+    scale = np.sqrt(scatter(fit))[np.nonzero(movable)[0]]
+
+    def covariance(offsets: Mask) -> tuple[Real, Real]:
+        """Among all that are `movable`, and for each source."""
+        kept, among = np.ix_(*[offsets[movable]] * 2), np.zeros_like(scoring.information)
+        among[kept] = offset_covariance(fit, scoring.information[kept])
+        among *= np.outer(scale, scale)
+        every = np.zeros((movable.size, movable.size))
+        every[np.ix_(movable.ravel(), movable.ravel())] = among
+        return among, np.einsum("kakb->kab", every.reshape(*movable.shape, *movable.shape))
+
+    among_free, blocks = covariance(model.free)
     count, shared = model.powers.shape[1], model.emits & (model.emits.sum(axis=0) > 1)
     of_powers = squared(model.mixing) @ scoring.response[:, :count]
     real, imaginary = np.split(scoring.response[:, count + len(scoring.terms) :], 2, axis=1)
     slopes = 2 * (model.mixing * model.powers[:, None])[:, shared, None]
-    np.add.at(of_powers, (slice(None), np.nonzero(shared)[0]), slopes.real * real + slopes.imag * imaginary)
+    np.add.at(
+        of_powers,
+        (slice(None), np.nonzero(shared)[0]),
+        slopes.real * real + slopes.imag * imaginary,
+    )
     drift = of_powers.sum(axis=0) / (diagonal(model.source_csm).real.sum(axis=0)[:, None] + 1e-100)
-    blocks = np.einsum("kakb->kab", covariance.reshape(*model.free.shape, *model.free.shape))
-    return blocks, np.vecdot(drift, drift @ among_free) + fit.persistence[1][main_signals(fit)] ** 2
+    # What a fixed error takes from a wavefront is missing from the source's power.
+    variances = np.vecdot(drift, drift @ among_free) + fit.persistence[1][main_signals(fit)] ** 2
+    return SharedErrors(blocks, covariance(movable)[1], variances)
 
 
 def noise_csm(fit: Fit, outside: Mask) -> Complex:

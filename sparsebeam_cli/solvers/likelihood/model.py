@@ -49,7 +49,7 @@ class Data:
     background: Complex | None  # (F, M, M)
     diffuse: Real | None  # (F, M, M)
     halo: Real  # (M, M), the coherence of the scattered sound
-    bends: Real
+    bends: Real  # (M, M), the part of it that no change of a source's place takes up
     per_channel: bool  # whether uncorrelated noise may differ between the channels
 
 
@@ -198,7 +198,9 @@ class Fit:
         colouring = self.csm @ self.whitener.conj().mT
         fields = self.wavefronts.columns @ model.mixing
         signs = self.by_signal(np.sign(diagonal(self._top)))
-        own = diagonal(np.take_along_axis(self.fields, self.order.argsort(axis=1)[..., None], axis=1))
+        own = diagonal(
+            np.take_along_axis(self.fields, self.order.argsort(axis=1)[..., None], axis=1)
+        )
         beside = colouring[..., count:]
         covariance = beside @ beside.conj().mT
         amplitudes = np.sqrt(model.powers)

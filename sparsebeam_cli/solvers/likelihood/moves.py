@@ -5,6 +5,7 @@ import numpy as np
 from sparsebeam_cli.datatypes import Complex, Mask
 from sparsebeam_cli.solvers.likelihood.model import BACKGROUND, UNCORRELATED, Data, Fit, Model
 from sparsebeam_cli.solvers.likelihood.selection import scan
+from sparsebeam_cli.solvers.matrices import diagonal, squared
 
 
 def noise_alone(data: Data, n_offsets: int) -> Model:
@@ -71,3 +72,25 @@ def without_emission(model: Model, source: int, signal: int) -> Model:
 
 def with_offsets(model: Model, free: Mask) -> Model:
     return model._replace(free=free, offsets=model.offsets * free)
+
+
+def least_squares(data: Data, columns: Complex) -> Model:
+    """Independent sources with these (F, M, K) columns, and white noise for the rest."""
+    n_bins, n_channels, count = columns.shape
+    gram = columns.conj().mT @ columns
+    diagonal(gram)[...] *= 1 + 1e-3
+    inverse = np.linalg.inv(gram)
+    amplitudes = inverse @ (columns.conj().mT @ data.factor)
+    noise = np.zeros_like(data.lower)
+    left = squared(data.factor - columns @ amplitudes).sum(axis=(1, 2))
+    noise[:, UNCORRELATED] = left / max(n_channels - count, 1)
+    powers = squared(amplitudes).sum(axis=2) - noise[:, :1] * diagonal(inverse).real
+    return noise_alone(data, 0)._replace(
+        origins=np.arange(count),
+        offsets=np.zeros((count, 0)),
+        free=np.zeros((count, 0), bool),
+        emits=np.eye(count, dtype=bool),
+        mixing=np.tile(np.eye(count, dtype=complex), (n_bins, 1, 1)),
+        powers=powers.clip(min=0),
+        noise=noise.clip(data.lower, data.upper),
+    )

@@ -36,7 +36,9 @@ def reshaped_channels(fit: Fit) -> Fit:
     expected = diagonal(inverse).real
     excess = np.vecdot(whitener.mT, (fit.residual @ whitener).mT).real / expected
     # The share of a channel's residual that is uncorrelated noise; the rest is another term's.
-    own = np.vecdot(squared(inverse), model.channels) * model.noise[:, UNCORRELATED, None] / expected
+    own = (
+        np.vecdot(squared(inverse), model.channels) * model.noise[:, UNCORRELATED, None] / expected
+    )
     ratios = 1 + np.vecdot(own.T, excess.T) / np.vecdot(own.T, own.T).clip(min=len(own) / 4)
     logs = np.log(model.channels * ratios.clip(min=0.1))
     logs -= logs.mean()

@@ -14,6 +14,7 @@ from sparsebeam_cli.solvers.matrices import diagonal, squared
 SIGNIFICANT = 3.0  # standard deviations, for a term that needs no search
 
 _RIDGE = 1e-9  # relative: the scale and phase of a column of X are not determined
+_ROUGH, _THOROUGH = (1.0, 5), (0.05, 30)  # the gain in a mean bin that ends the steps; their number
 _STEP_LENGTHS = (1.0, 0.4, 0.1, 0.02)
 _LONGEST_STEP_RAD = 0.7  # rms change of a wavefront; the slopes hold for less than a radian
 _LONGEST_OFFSET = 0.4  # of an offset that changes no wavefront, as in a flat array's plane
@@ -35,8 +36,9 @@ class Scoring(NamedTuple):
     gain: Real  # (F,), that `change` promises
 
 
-def refine(fit: Fit, tolerance_nats: float, most_steps: int) -> tuple[Fit, bool]:
+def refine(fit: Fit, thorough: bool = False) -> tuple[Fit, bool]:
     """Step until a step promises less than the tolerance; also whether it came to that."""
+    tolerance_nats, most_steps = _THOROUGH if thorough else _ROUGH
     for _ in range(most_steps):
         free = fit.model.free
         scoring = score(fit, free)
@@ -73,7 +75,11 @@ def score(fit: Fit, offsets: Mask) -> Scoring:
     upper[:, count : levels.stop] = fit.data.upper[:, terms]
     lower[:, count] = np.maximum(lower[:, count], _LEAST_KEPT * values[:, count])
 
-    slope, curvature, cross = downhill[:, :own], information[:, :own, :own], information[:, :own, own:]
+    slope, curvature, cross = (
+        downhill[:, :own],
+        information[:, :own, :own],
+        information[:, :own, own:],
+    )
     free = np.where(slope > 0, values < upper, values > lower) & (diagonal(curvature) > 0)
     scale = 1 / np.sqrt(np.where(free, diagonal(curvature), 1))
     scaled = curvature * scale[:, None] * scale[..., None]
@@ -82,7 +88,9 @@ def score(fit: Fit, offsets: Mask) -> Scoring:
         both = free[:, None] & free[..., None]
         covariance = np.linalg.inv(np.where(both, scaled, 0) + np.eye(own) * (~both + _RIDGE))
         covariance *= both * scale[:, None] * scale[..., None]
-        change = held + np.vecdot(covariance, (slope - np.vecdot(curvature, held[:, None]))[:, None])
+        change = held + np.vecdot(
+            covariance, (slope - np.vecdot(curvature, held[:, None]))[:, None]
+        )
         bounded = (values + change).clip(lower, upper)
         passed = free & (bounded != values + change)
         if last or not passed.any():
@@ -118,7 +126,9 @@ def _noise_in_play(fit: Fit) -> list[int]:
                 unwhitened = fit.whitener.conj().mT @ fit.residual @ fit.whitener
                 inverse = fit.whitener.conj().mT @ fit.whitener
             shape = fit.noise_shape(term)
-            slope, size = (np.vecdot(shape, each).real.sum(axis=1) for each in (unwhitened, inverse))
+            slope, size = (
+                np.vecdot(shape, each).real.sum(axis=1) for each in (unwhitened, inverse)
+            )
             # Against a shape of equal modes, which has the least scatter for its size.
             scores = slope / (size + 1e-100) * np.sqrt(shape.shape[1] / fit.variance)
             if scores.mean() > SIGNIFICANT / np.sqrt(fit.data.n_looks):
@@ -144,7 +154,11 @@ def _derivatives(fit: Fit, terms: list[int], offsets: Mask) -> tuple[Real, Real]
     v = np.concatenate([fit.fields[:, :count], *[loud[..., signals]] * 2, emitted], axis=2)
     shapes: Complex = np.stack(
         [
-            (whitener * model.channels if term == UNCORRELATED else whitener @ fit.noise_shape(term))
+            (
+                whitener * model.channels
+                if term == UNCORRELATED
+                else whitener @ fit.noise_shape(term)
+            )
             @ whitener.conj().mT
             for term in terms
         ],
@@ -174,7 +188,10 @@ def _derivatives(fit: Fit, terms: list[int], offsets: Mask) -> tuple[Real, Real]
 
 def _inner(left: Complex, right: Complex) -> Real:
     """Re tr(L^H R) for each pair of matrices of (F, a, m, m) and (F, b, m, m)."""
-    flat = (np.ascontiguousarray(each).reshape(*each.shape[:2], each.shape[2] ** 2) for each in (left, right))
+    flat = (
+        np.ascontiguousarray(each).reshape(*each.shape[:2], each.shape[2] ** 2)
+        for each in (left, right)
+    )
     first, second = (each.view(float) for each in flat)
     return first @ second.mT
 

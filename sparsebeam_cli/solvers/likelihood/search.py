@@ -25,8 +25,6 @@ from sparsebeam_cli.solvers.matrices import diagonal, squared
 DEBUG = os.environ.get("SBDEBUG")
 DYNAMIC_RANGE = 10 ** (-27 / 10)
 _MOST_SOURCES = 32
-_ROUGH_NATS, _FINE_NATS = 1.0, 0.05
-_ROUGH_STEPS, _FINE_STEPS = 5, 30
 _PATIENCE = int(os.environ.get("PAT", 3))
 _PROMISING = float(os.environ.get("PROM", 0.4))
 
@@ -70,13 +68,13 @@ class Found(NamedTuple):
 def find_sources(data: Data, candidates: Candidates) -> Found:
     fit, rounds = _grow(Fit(data, moves.noise_alone(data, candidates.free.shape[1])), candidates)
     while True:
-        fit, converged = refine(Fit(data, fit.model, fit.wavefronts), _FINE_NATS, _FINE_STEPS)
+        fit, converged = refine(Fit(data, fit.model, fit.wavefronts), thorough=True)
         judged = Judged.of(fit, candidates)
         if DEBUG:
             _show("prune", judged, None, candidates.needed_nats)
         if judged.surprises.min(initial=np.inf) < candidates.needed_nats:
             weakest = np.unravel_index(judged.surprises.argmin(), judged.surprises.shape)
-            fit = _settled(Fit(data, moves.without_emission(fit.model, *weakest)))
+            fit = settled(Fit(data, moves.without_emission(fit.model, *weakest)))
             continue
         idle = fit.model.free & ~candidates.free[fit.model.origins]
         if idle.any():
@@ -93,7 +91,7 @@ def _grow(fit: Fit, candidates: Candidates) -> tuple[Fit, int]:
     stay if those that follow make up for them.
     """
     needed = candidates.needed_nats
-    best = _settled(fit)
+    best = settled(fit)
     judged, balance, failures, rounds = Judged.of(best, candidates), 0.0, 0, 0
     while failures < _PATIENCE and rounds < 2 * _MOST_SOURCES:
         if (move := _likeliest(judged, candidates)) is None:
@@ -102,7 +100,11 @@ def _grow(fit: Fit, candidates: Candidates) -> tuple[Fit, int]:
         rounds += 1
         is_copy = signal < fit.model.emits.shape[1]
         model = moves.with_emission(fit, source, signal, place, candidates.free, candidates.columns)
-        grown = _split_or_shaped(fit, model, signal, candidates) if is_copy else _settled(Fit(fit.data, model))
+        grown = (
+            _split_or_shaped(fit, model, signal, candidates)
+            if is_copy
+            else settled(Fit(fit.data, model))
+        )
         judged = Judged.of(_with_needed_offsets(grown), candidates)
         if grown.model.emits.sum() == fit.model.emits.sum():
             best = judged.fit if best is fit else best
@@ -113,7 +115,9 @@ def _grow(fit: Fit, candidates: Candidates) -> tuple[Fit, int]:
         balance += nats - needed
         if balance > 0:
             best, balance = judged.fit, 0
-        clears = np.median(judged.outputs.sensitivity / before.outputs.sensitivity) > float(os.environ.get("MAT", 1.3))
+        clears = np.median(judged.outputs.sensitivity / before.outputs.sensitivity) > float(
+            os.environ.get("MAT", 1.3)
+        )
         matters = clears or candidates.wanted[grown.model.origins[source]]
         passes = nats > needed * (1 if is_copy else _PROMISING)
         failures = 0 if passes and matters else failures + 1
@@ -125,18 +129,28 @@ def _split_or_shaped(fit: Fit, model, signal: int, candidates: Candidates) -> Fi
     split = Fit(fit.data, model)
     unit = split.wavefronts.columns[-1] / np.linalg.norm(split.wavefronts.columns[-1], axis=0)
     is_new = len(model.origins) > len(fit.model.origins)
-    beside = (squared(unit[:, -1].conj() @ unit[:, :-1]) > 0.02) & fit.model.emits[:, signal] if is_new else np.zeros(1, bool)
+    beside = (
+        (squared(unit[:, -1].conj() @ unit[:, :-1]) > 0.02) & fit.model.emits[:, signal]
+        if is_new
+        else np.zeros(1, bool)
+    )
     if not beside.any():
-        return _settled(split)
+        return settled(split)
     free = model.free.copy()
     free[:-1][beside] = candidates.free[fit.model.origins[beside]]
-    split = _settled(Fit(fit.data, moves.with_offsets(model, free)), 3)
+    split = settled(Fit(fit.data, moves.with_offsets(model, free)), True)
     if fit.model.free[beside].all():
         shaped = fit
     else:
-        shaped = _settled(Fit(fit.data, moves.with_offsets(fit.model, fit.model.free | beside[:, None])), 3)
+        shaped = settled(
+            Fit(fit.data, moves.with_offsets(fit.model, fit.model.free | beside[:, None])), True
+        )
     weights = split.weights
-    nats = (shaped.cost(weights) - split.cost(weights)).sum() / split.variance.mean() / split.repetition[signal]
+    nats = (
+        (shaped.cost(weights) - split.cost(weights)).sum()
+        / split.variance.mean()
+        / split.repetition[signal]
+    )
     if DEBUG:
         print("split gains", nats)
     return split if nats > candidates.needed_nats or shaped is fit else shaped
@@ -146,17 +160,50 @@ def _show(what, judged, at, needed):
     np.set_printoptions(precision=3, suppress=True, linewidth=150)
     fit, _, null, nats = judged
     m = fit.model
-    print(what, at, f"nats {nats[at] if at else nats.min(initial=99):.1f} of {needed:.1f} n_own {null.own.n_band:.1f}/{null.own.n_bins.mean():.1f} 1/var {1/fit.variance.mean():.1f}", "noise", (10*np.log10(m.noise.mean(0)+1e-9)).round(0), "1/w", (1/fit.weights.mean(0)).round(1), "rep", fit.repetition.round(1))
+    print(
+        what,
+        at,
+        f"nats {nats[at] if at else nats.min(initial=99):.1f} of {needed:.1f} n_own {null.own.n_band:.1f}/{null.own.n_bins.mean():.1f} 1/var {1 / fit.variance.mean():.1f}",
+        "noise",
+        (10 * np.log10(m.noise.mean(0) + 1e-9)).round(0),
+        "1/w",
+        (1 / fit.weights.mean(0)).round(1),
+        "rep",
+        fit.repetition.round(1),
+    )
     if DEBUG == "2":
         pw = (squared(m.mixing) * m.powers[:, None]).mean(0)
-        for k, p in enumerate(fit.data.steering.positions(m.origins, m.offsets[:,None,:3])[:,0] if len(m.origins) else []):
+        for k, p in enumerate(
+            fit.data.steering.positions(m.origins, m.offsets[:, None, :3])[:, 0]
+            if len(m.origins)
+            else []
+        ):
             r = np.linalg.norm(p)
-            print("    ", np.array([np.degrees(np.arctan2(p[1],p[0]))%360, np.degrees(np.arcsin(p[2]/r)), min(r,99)]).round(1) if fit.data.steering.grid.plane_waves else p, m.free[k].astype(int), {int(j): (round(float(10*np.log10(pw[k, j]+1e-9)), 1), round(float(nats[k, j]), 1)) for j in np.flatnonzero(m.emits[k])})
+            print(
+                "    ",
+                np.array(
+                    [
+                        np.degrees(np.arctan2(p[1], p[0])) % 360,
+                        np.degrees(np.arcsin(p[2] / r)),
+                        min(r, 99),
+                    ]
+                ).round(1)
+                if fit.data.steering.grid.plane_waves
+                else p,
+                m.free[k].astype(int),
+                {
+                    int(j): (
+                        round(float(10 * np.log10(pw[k, j] + 1e-9)), 1),
+                        round(float(nats[k, j]), 1),
+                    )
+                    for j in np.flatnonzero(m.emits[k])
+                },
+            )
 
 
-def _settled(fit: Fit, effort: int = 1) -> Fit:
+def settled(fit: Fit, thorough: bool = False) -> Fit:
     for _ in range(4):
-        before = refine(fit, _ROUGH_NATS, effort * _ROUGH_STEPS)[0]
+        before = refine(fit, thorough)[0]
         if (fit := reshaped_channels(before)) is before:
             break
     return without_idle_terms(fit)
@@ -170,7 +217,7 @@ def _with_needed_offsets(fit: Fit) -> Fit:
         if not admitted.any():
             break
         fit.model = moves.with_offsets(fit.model, fit.model.free | admitted)
-        fit = _settled(fit)
+        fit = settled(fit)
     return fit
 
 
@@ -184,10 +231,14 @@ def _likeliest(judged: Judged, candidates: Candidates) -> tuple[int, int, int] |
     n_bins, n_channels, _ = data.factor.shape
     n_sources, n_signals = model.emits.shape
     known = scan(fit, fit.wavefronts.columns.astype(np.complex64))
-    own, copies, sensitivity = (np.concatenate(pair, -1) for pair in zip(known, outputs, strict=True))
+    own, copies, sensitivity = (
+        np.concatenate(pair, -1) for pair in zip(known, outputs, strict=True)
+    )
     ratios = [*(copies / null.error_levels[..., None]), own]
     tests = [*null.copies, null.own]
-    nats = np.array([test._replace(dof=np.inf).surprise(each) for test, each in zip(tests, ratios, strict=True)])
+    nats = np.array(
+        [test._replace(dof=np.inf).surprise(each) for test, each in zip(tests, ratios, strict=True)]
+    )
     # Whatever lies outside must do twice as well, so that no alias of a mapped place is preferred.
     nats[:, n_sources:] *= np.where(candidates.wanted, 1, 0.5)
     nats[:, :n_sources] *= 2 * ~np.c_[model.emits, model.emits[:, model.emits.sum(0) == 1].any(1)].T
@@ -200,7 +251,10 @@ def _likeliest(judged: Judged, candidates: Candidates) -> tuple[int, int, int] |
     places = nats.argmax(axis=1)
     kinds = np.arange(len(places))
     of_copies, of_own = copies[kinds[:-1], :, places[:-1]], own[None, :, places[-1]]
-    above_noise, n_each = np.r_[of_copies / fit.variance, of_own], np.r_[np.ones(n_signals), data.n_snapshots]
+    above_noise, n_each = (
+        np.r_[of_copies / fit.variance, of_own],
+        np.r_[np.ones(n_signals), data.n_snapshots],
+    )
     by_chance = np.maximum(
         surprise(above_noise.mean(axis=1), n_each * data.n_looks),
         surprise(above_noise.max(axis=1), n_each) - np.log(n_bins),
@@ -209,7 +263,9 @@ def _likeliest(judged: Judged, candidates: Candidates) -> tuple[int, int, int] |
     worth_a_trial[-1] |= of_own.mean() > 2
     powers = np.r_[of_copies, (of_own - 1).clip(min=0)] / sensitivity[:, places].T @ data.scale
     found = data.scale @ diagonal(model.source_csm).real
-    worth_a_trial &= powers > DYNAMIC_RANGE / 4 * found[candidates.wanted[model.origins]].max(initial=0)
+    worth_a_trial &= powers > DYNAMIC_RANGE / 4 * found[candidates.wanted[model.origins]].max(
+        initial=0
+    )
     ranks = nats[kinds, places] * worth_a_trial
     if not ranks.any():
         return None

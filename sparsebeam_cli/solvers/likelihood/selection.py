@@ -30,7 +30,10 @@ def scan(fit: Fit, columns: Complex) -> Outputs:
     """The outputs towards single-precision columns, (F, M, N)."""
     whitened = fit.whitener.astype(np.complex64) @ columns
     sensitivity = column_products(whitened, whitened) + 1e-30
-    copies = squared(fit.errors_by_signal.conj().mT.astype(np.complex64) @ whitened) / sensitivity[:, None]
+    copies = (
+        squared(fit.errors_by_signal.conj().mT.astype(np.complex64) @ whitened)
+        / sensitivity[:, None]
+    )
     own = 1 + quadratic_forms(fit.residual, whitened) / sensitivity
     return Outputs(own, copies.swapaxes(0, 1), sensitivity)
 
@@ -107,7 +110,9 @@ def emission_surprises(fit: Fit, null: Null) -> Real:
         diagonal(gram)[...] *= 1 + 1e-9
         energy = power * squared(model.mixing[:, emitters, signal])
         ratios = energy / diagonal(np.linalg.inv(gram)).real / null.error_levels[signal, :, None]
-        surprises[emitters, signal] = np.minimum(null.copies[signal].surprise(ratios), heard[signal])
+        surprises[emitters, signal] = np.minimum(
+            null.copies[signal].surprise(ratios), heard[signal]
+        )
     return surprises
 
 

@@ -1,0 +1,39 @@
+"""The likelihood's test for places that a blurred map has already chosen."""
+
+import numpy as np
+
+from sparsebeam_cli.datatypes import Index, Mask, Real
+from sparsebeam_cli.fitting.data import likelihood_data, passbands
+from sparsebeam_cli.fitting.starts import starts_for
+from sparsebeam_cli.problem import Problem
+from sparsebeam_cli.solvers.likelihood import moves
+from sparsebeam_cli.solvers.likelihood.model import Fit, Wavefronts
+from sparsebeam_cli.solvers.likelihood.search import Candidates, Judged, settled
+from sparsebeam_cli.solvers.likelihood.selection import least_excess
+
+_SAMPLED_PLACES = 64  # to measure the scatter of the outputs within a fifth
+
+
+def judge_peaks(problem: Problem, points: Real) -> tuple[Mask, float]:
+    """Which of the (K, 3) points pass, and the power with which one just would in a mean bin."""
+    frequency_hz = passbands(problem.spectra)[0]
+    columns = problem.model.at(points).transfer(frequency_hz)
+
+    def steering(origins: Index, offsets: Real) -> Wavefronts:
+        chosen = columns[..., origins]
+        return Wavefronts(chosen, chosen[..., None][..., :0], chosen[:, None][:, :0])
+
+    starts = starts_for(problem.grid, problem.model, frequency_hz[-1])
+    some = np.arange(0, len(starts.cells), 1 + len(starts.cells) // _SAMPLED_PLACES)
+    sampled = starts.model.transfer(frequency_hz, some, single=True)
+    candidates = Candidates(sampled, some < 0, np.zeros((len(some), 0), bool), starts.n_beams)
+    data = likelihood_data(problem, steering)
+    judged = Judged.of(Fit(data, moves.least_squares(data, columns)), candidates)
+    passes = judged.surprises.diagonal() > candidates.needed_nats
+    if not passes.all() or problem.background is not None:  # the noise may not be white
+        judged = Judged.of(settled(judged.fit), candidates)
+        passes = passes & (problem.background is None)
+        passes |= judged.surprises.diagonal() > candidates.needed_nats
+    excess = least_excess(judged.null.own.n_band, candidates.needed_nats)
+    beam_noise = data.scale / np.median(judged.outputs.sensitivity, axis=1)
+    return passes, excess * float(beam_noise.mean())

@@ -1,0 +1,85 @@
+"""Which of the fitted sources belong on the map, where, and how surely."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsebeam_cli.datatypes import FittedPlaces, Mask, Real
+from sparsebeam_cli.fitting.projection import project
+from sparsebeam_cli.fitting.wavefronts import PROBES, Sources
+from sparsebeam_cli.solvers.likelihood import estimates
+from sparsebeam_cli.solvers.likelihood.model import Fit
+from sparsebeam_cli.solvers.likelihood.search import DYNAMIC_RANGE, Found
+from sparsebeam_cli.solvers.likelihood.selection import least_excess, main_signals
+from sparsebeam_cli.solvers.matrices import diagonal, squared
+
+# An echo copies a louder source, and lies further off the grid than that: by this many radians, or
+# by this much in the logarithm of its distance. Sources 20 % before and behind a plane differ by 0.4.
+_ECHO_OFFSET = 0.5
+_ECHO_COHERENCE = 0.1  # an echo that is half a Hann block late has 0.03
+_TOLD_DISTANCE = 0.15  # the largest relative error of a distance that is listed
+
+
+class Sorted(NamedTuple):
+    places: FittedPlaces  # of those that are listed
+    listed: Mask  # (K,)
+    outside: Mask  # (K,)
+
+
+def sort_out(
+    sources: Sources, found: Found, needed_nats: float, allowed: Mask, n_bins: int
+) -> Sorted:
+    fit, model, grid = found.fit, found.fit.model, sources.grid
+    positions_m = sources.positions(model.origins, model.offsets[:, None, :3] + PROBES)
+    on = project(grid, sources.starts, model.origins, positions_m)
+    inside = on.inside & allowed[on.cells]
+    powers = fit.data.scale @ diagonal(model.source_csm).real
+    copies = estimates.coherence(fit) > _ECHO_COHERENCE + 3 / fit.data.n_snapshots
+    echoes = copies & (powers[:, None] < powers) & (on.off[:, None] > on.off + _ECHO_OFFSET)
+    listed = inside & ~echoes.any(axis=1)
+    listed &= powers > DYNAMIC_RANGE * powers[listed].max(initial=0)
+
+    errors = estimates.shared_errors(fit)
+    ranges_m = np.linalg.norm(positions_m - sources.starts.model.reference_m, axis=2)
+    range_errors = _propagated(np.log(ranges_m)[..., None], errors.if_all_moved)[:, 0]
+    unit = fit.wavefronts.columns / np.linalg.norm(fit.wavefronts.columns, axis=1, keepdims=True)
+    pairs = np.ix_(listed, listed)
+    sampling = 1 / (fit.data.n_snapshots * fit.data.n_looks)
+    least = least_excess(found.null.own.n_band, needed_nats)
+    places = FittedPlaces(
+        on.bounded[listed],
+        _propagated(on.coordinates, errors.offsets)[listed],
+        np.where(range_errors < _TOLD_DISTANCE, ranges_m[:, 0], np.nan)[listed],
+        on.cells[listed],
+        (unit.conj().mT @ unit).mean(axis=0)[pairs],
+        _gap_snr(fit, sources, positions_m[:, 0], listed) / least,
+        errors.powers[listed],
+        fit.repetition[main_signals(fit)][listed],
+        misfit=max(1 / found.null.own.n_band - sampling, 0),
+        needed_nats=needed_nats,
+        n_bins=n_bins,
+    )
+    return Sorted(places, listed, ~inside)
+
+
+def _propagated(values: Real, covariance: Real) -> Real:
+    """The standard errors, (K, C), of (K, 4, C) values at the `PROBES` around each source."""
+    slopes = (values[:, 1:] - values[:, :1]) / PROBES[1, 0]
+    return np.sqrt(abs(np.einsum("kac,kab,kbc->kc", slopes, covariance[:, :3, :3], slopes)))
+
+
+def _gap_snr(fit: Fit, sources: Sources, positions_m: Real, listed: Mask) -> Real:
+    """For each pair: the output that the weaker one would add if it also stood half way."""
+    centre_m, count = sources.starts.centre_m, np.count_nonzero(listed)
+    snr = np.zeros((count, count))
+    if count > 2:
+        first, second = np.triu_indices(count, 1)
+        offsets_m = positions_m[listed] - centre_m
+        nearness = 1 / np.linalg.norm(offsets_m, axis=1, keepdims=True)
+        sights = (offsets_m * nearness)[first] + (offsets_m * nearness)[second] + 1e-9
+        middles_m = sights / (nearness[first] + nearness[second]) + centre_m
+        seen = fit.whitener @ sources.starts.model.at(middles_m).transfer(sources.frequency_hz)
+        powers = diagonal(fit.model.source_csm).real[:, listed]
+        outputs = np.minimum(powers[:, first], powers[:, second]) * squared(seen).sum(axis=1)
+        snr[first, second] = outputs.mean(axis=0)
+    return snr + snr.T
