@@ -11,6 +11,9 @@ MAX_RESULT_BYTES = 16 * 2**30
 MAX_SIMULATED_BYTES = 2 * 2**30
 MAX_CONFIG_BYTES = 2**20
 MAX_TABLE_BYTES = 128 * 2**20
+MAX_CHANNEL_TABLE_BYTES = 2**20  # a geometry or a calibration
+MAX_WORKBOOK_BYTES = 16 * 2**20  # also of its sheets when unpacked
+MAX_LOADED_BYTES = 4 * 2**30  # of a recording whose format cannot be streamed
 
 
 def refuse_above(limit: int, size: float, what: str, fix: str) -> None:

@@ -10,7 +10,7 @@ from sparsebeam_cli.cli import options
 @options.dataset_option
 @options.sample_rate_option
 def info(file: Path, dataset: str | None, sample_rate_hz: float | None) -> None:
-    """Say what a recording, spectra file, geometry, calibration or result holds."""
+    """Say what a recording, spectra file, geometry, calibration, mesh or result holds."""
     from sparsebeam_cli.pipeline.describing import describe
     from sparsebeam_cli.views.tables import printable
 

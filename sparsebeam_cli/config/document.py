@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.nodes import MappingNode, SequenceNode
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
 from sparsebeam_cli.errors import InputError
@@ -118,8 +119,19 @@ def _words(value: Any) -> Iterator[str]:
             yield from _words(each)
 
 
+class _KeysAsTyped(SafeConstructor):
+    """Regions named 007 or 1.10 must not become 7 and 1.1."""
+
+    def flatten_mapping(self, node: Any) -> None:
+        for key, _ in node.value:
+            if isinstance(key, ScalarNode) and key.value != "<<":
+                key.tag = "tag:yaml.org,2002:str"
+        super().flatten_mapping(node)
+
+
 def _parser() -> YAML:
     parser = YAML(typ="safe", pure=True)
+    parser.Constructor = _KeysAsTyped
     parser.max_depth = _MAX_DEPTH
     return parser
 

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from sparsebeam_cli.datatypes import Real
-from sparsebeam_cli.limits import MAX_BLOCK_SIZE
+from sparsebeam_cli.limits import MAX_BLOCK_SIZE, MAX_CHANNELS
 from sparsebeam_cli.settings import NonNegative, Positive, Section, Vector
 
 
@@ -18,21 +18,43 @@ class Calibrator(Section):
     frequency_hz: Positive = 1000.0
 
 
+class RawFormat(Section):
+    """Headerless PCM, by ffmpeg's names."""
+
+    format: Literal[
+        "u8", "s8", "alaw", "mulaw", "s16le", "s16be", "s24le", "s24be", "s32le", "s32be",
+        "f32le", "f32be", "f64le", "f64be",
+    ]  # fmt: skip
+    channels: Annotated[int, Field(ge=1, le=MAX_CHANNELS)]
+
+
+Channels = list[Annotated[int, Field(ge=0)]]
+
+
 class Input(Section):
-    dataset: str | None = None
+    dataset: str | Annotated[list[str], Field(min_length=2)] | None = None
+    raw: RawFormat | None = None
     channel_axis: Literal[0, 1] | None = None
     sample_rate_hz: Positive | None = None
     calibration: Positive | list[float] | str | Calibrator | None = None
-    exclude_channels: list[Annotated[int, Field(ge=0)]] = Field(default_factory=list)
+    channels: Annotated[Channels, Field(min_length=2)] | None = None
+    exclude_channels: Channels = Field(default_factory=list)
     dead_channels: Literal["exclude", "keep"] = "exclude"
     start_s: NonNegative = 0.0
     duration_s: Positive | None = None
     conjugate: bool = False
     background: str | None = None
 
+    @model_validator(mode="after")
+    def _each_channel_once(self) -> Self:
+        if self.channels and len(set(self.channels)) < len(self.channels):
+            raise ValueError("channels names a channel twice; name each once")
+        return self
+
 
 class Array(Section):
     positions: str | list[Annotated[list[float], Field(min_length=2, max_length=3)]] | None = None
+    units: Literal["m", "cm", "mm", "in", "inch", "ft"] | None = None
     reference: Literal["centroid"] | Vector = "centroid"
 
     def reference_m(self, mics_m: Real) -> Real:

@@ -1,5 +1,6 @@
 """Finding and opening a user's files, with a sentence for each way in which that fails."""
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,12 +8,13 @@ from io import BufferedReader
 from pathlib import Path
 
 from sparsebeam_cli.errors import InputError
-from sparsebeam_cli.limits import MAX_TABLE_BYTES, refuse_above
+from sparsebeam_cli.io.ordering import natural_key
 
 # What counts as an input in a folder; compare in lower case.
 INPUT_SUFFIXES = frozenset(
     {".wav", ".wave", ".bwf", ".rf64", ".w64", ".flac", ".aif", ".aiff", ".caf", ".au", ".ogg"}
-    | {".h5", ".hdf5", ".hdf", ".mat"}
+    | {".h5", ".hdf5", ".hdf", ".mat", ".npy", ".npz", ".tdms", ".uff", ".uff58", ".unv"}
+    | {".raw", ".pcm"}
 )
 
 
@@ -20,16 +22,16 @@ def inputs_by_name(folder: Path) -> list[Path]:
     """The files in a folder whose names are those of inputs, in natural order."""
     return [
         path
-        for path in sorted(folder.iterdir(), key=natural_order)
+        for path in sorted(folder.iterdir(), key=lambda path: natural_key(path.stem))
         if path.suffix.lower() in INPUT_SUFFIXES
         and not path.name.startswith(".")
         and path.is_file()
     ]
 
 
-def natural_order(path: Path) -> list[str | int]:
-    parts = re.split(r"([0-9]+)", path.stem.lower())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+def folded_name(name: str) -> str:
+    """The same for sampleRate, sample_rate and "Sample Rate"."""
+    return re.sub(r"[\s_]", "", name.lower())
 
 
 @contextmanager
@@ -45,12 +47,6 @@ def opened(path: Path) -> Iterator[BufferedReader]:
         raise InputError(f"{path} cannot be read ({error.strerror}); check the file.") from None
 
 
-def read_text(path: Path) -> str:
-    """The text of a geometry, calibration or other table."""
-    with opened(path) as file:
-        size = path.stat().st_size
-        refuse_above(MAX_TABLE_BYTES, size, f"bytes in {path}", "check that it is the right file")
-        content = file.read(MAX_TABLE_BYTES)
-    if b"\0" in content:
-        raise InputError(f"{path} is not UTF-8 text; save it as CSV or text in UTF-8.")
-    return content.decode("utf-8-sig", errors="replace")  # only names and titles go beyond ASCII
+def decoded(content: bytes) -> str:
+    """UTF-8 or UTF-16. What a code page adds to ASCII occurs only in names and titles."""
+    return content.decode(json.detect_encoding(content), errors="replace")

@@ -1,24 +1,24 @@
 """Opens a recording or stored spectra, knowing the format by its content."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
 
 from sparsebeam_cli.errors import InputError
+from sparsebeam_cli.io.audio.raw import raw_recording
 from sparsebeam_cli.io.audio.reader import audio_recording, is_mono_audio, joined_recording
-from sparsebeam_cli.io.files import opened
+from sparsebeam_cli.io.formats import file_format
 from sparsebeam_cli.io.hdf5 import array_methods, reading
-from sparsebeam_cli.io.hdf5.matrix_recording import (
-    array_recording,
-    assumed_unit,
-    dataset_recording,
-    find_samples,
-)
-from sparsebeam_cli.io.hdf5.spectra_file import amplitude_unit, read_spectra
+from sparsebeam_cli.io.hdf5.recording import hdf5_recording
+from sparsebeam_cli.io.hdf5.spectra_file import read_spectra
+from sparsebeam_cli.io.recordings.arrays import npy_recording, variables_recording
+from sparsebeam_cli.io.recordings.layout import Layout
+from sparsebeam_cli.io.recordings.matrix import matrix_recording, metadata_with_units
 from sparsebeam_cli.io.sources import Input, InputMetadata, Recording, StoredSpectra
 from sparsebeam_cli.limits import MAX_CHANNELS, refuse_above
 
@@ -35,9 +35,10 @@ __all__ = [
 def open_input(
     source: Path | Sequence[Path] | np.ndarray,
     *,
-    dataset: str | None = None,
+    dataset: str | Sequence[str] | None = None,
     channel_axis: int | None = None,
     sample_rate_hz: float | None = None,
+    raw: Mapping[str, Any] | None = None,
     start_s: float = 0.0,
     duration_s: float | None = None,
     n_channels_hint: int | None = None,
@@ -46,19 +47,16 @@ def open_input(
     """Open a file, one mono file for each channel, or an array. Messages call it `name`."""
     if isinstance(source, Sequence) and len(source) == 1:
         source = source[0]
-    layout = (sample_rate_hz, channel_axis, n_channels_hint)
+    layout = Layout(dataset, channel_axis, sample_rate_hz, n_channels_hint)
     found: Input
     with ExitStack() as stack:
         if isinstance(source, np.ndarray):
-            found = array_recording(source, name or "the array", *layout)
-        elif not isinstance(source, Path):
-            found = joined_recording([audio_recording(path, str(path)) for path in source])
-        elif _is_hdf5(source, name := name or str(source)):
-            file = stack.enter_context(reading.open_hdf5(source))
-            with reading.refusing_damage(name):
-                found = _hdf5_input(file, name, dataset, *layout)
+            metadata = metadata_with_units("NumPy array", ())
+            found = matrix_recording(source, name or "the array", metadata, layout)
+        elif isinstance(source, Path):
+            found = _file_input(source, name or str(source), layout, raw, stack)
         else:
-            found = audio_recording(source, name)
+            found = joined_recording([audio_recording(path, str(path)) for path in source])
         fix = "check input.channel_axis, or store only the channels of the array"
         refuse_above(MAX_CHANNELS, found.n_channels, f"channels in {found.name}", fix)
         if isinstance(found, Recording):
@@ -72,40 +70,47 @@ def open_input(
         yield found
 
 
-def _is_hdf5(path: Path, name: str) -> bool:
+def _file_input(
+    path: Path, name: str, layout: Layout, raw: Mapping[str, Any] | None, stack: ExitStack
+) -> Input:
     if path.exists() and not (path.is_file() or path.is_dir()):
         raise InputError(f"{name} is not a regular file; pipe it to standard input, named -.")
-    with opened(path) as file:
-        start = file.read(10)
-    if not start:
+    kind = file_format(path)
+    if path.stat().st_size == 0:
         raise InputError(f"{name} is empty; check the program that wrote it.")
-    if h5py.is_hdf5(path):
-        return True
-    if start.startswith(b"MATLAB"):
-        raise InputError(f"{name} is in an older MATLAB format; save it with the option -v7.3.")
-    return False
+    if raw is not None:
+        if kind not in ("other", "text"):  # quiet samples can pass for text
+            raise InputError(f"{name} has a header of its own ({kind}); leave out input.raw.")
+        return raw_recording(path, name, raw["format"], raw["channels"], layout.sample_rate_hz)
+    match kind:
+        case "HDF5":
+            file = stack.enter_context(reading.open_hdf5(path))
+            with reading.refusing_damage(name):
+                return _hdf5_input(file, name, layout)
+        case "NPY":
+            return npy_recording(path, name, layout)
+        case "NPZ" | "MAT":
+            return variables_recording(path, name, layout, kind)
+        case "TDMS":
+            from sparsebeam_cli.io.recordings.tdms import tdms_recording
+
+            return stack.enter_context(tdms_recording(path, name, layout))
+        case "UFF":
+            from sparsebeam_cli.io.recordings.uff import uff_recording
+
+            return uff_recording(path, name, layout)
+    return audio_recording(path, name)
 
 
-def _hdf5_input(
-    file: h5py.File,
-    name: str,
-    dataset: str | None,
-    rate_hz: float | None,
-    axis: int | None,
-    hint: int | None,
-) -> Input:
-    if dataset is None:
+def _hdf5_input(file: h5py.File, name: str, layout: Layout) -> Input:
+    if layout.dataset is None:
         known = (
-            read_spectra(file, name)
+            read_spectra(file, name, layout.n_channels_hint)
             or array_methods.read_csm(file, name)
-            or array_methods.read_time_series(file, name, rate_hz, axis, hint)
+            or array_methods.read_time_series(file, name, layout)
         )
         if known:
             return known
         if reading.find(file, "power") is not None and reading.find(file, "provenance") is not None:
             raise InputError(f"{name} is a result; give its recording, or use sparsebeam rerun.")
-    samples = find_samples(file, dataset, name)
-    kind = "MATLAB 7.3" if "MATLAB_class" in samples.attrs else "HDF5"
-    unit = amplitude_unit(reading.text(samples, "units", "unit") or assumed_unit(samples))
-    metadata = InputMetadata(f"{kind}, dataset {samples.name}", unit)
-    return dataset_recording(samples, name, metadata, rate_hz, axis, hint)
+    return hdf5_recording(file, name, layout)

@@ -1,8 +1,8 @@
 """The two kinds of input, whatever file they come from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,14 +15,24 @@ Precision = type[np.floating[Any]]
 _HERMITIAN_TOLERANCE = 1e-3
 
 
+class OpenQuestion(NamedTuple):
+    """What a file leaves open and must not be guessed: one of the config's `keys` settles it."""
+
+    keys: Sequence[str]
+    message: str
+
+
 @dataclass(frozen=True, eq=False)
 class InputMetadata:
     format: str
-    unit: str  # "Pa", "FS" (full scale), "unit" (integers of unknown size), or the file's own
+    unit: str  # "Pa", "FS" (full scale), "unit" (not stated), or the file's own
     positions_m: Real | None = None
     sound_speed_m_s: float | None = None
     mach: tuple[float, ...] | None = None
     warnings: tuple[str, ...] = ()
+    channel_names: tuple[str, ...] = ()
+    channel_units: tuple[str, ...] = ()  # only where they differ
+    questions: tuple[OpenQuestion, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,12 +134,3 @@ _NOT_HERMITIAN = (
 _NEGATIVE = "holds a CSM with negative power on its diagonal; store mean(X_i conj(X_j))"
 
 Input = Recording | StoredSpectra
-
-
-def channel_axis_of(shape: tuple[int, ...], given: int | None, n_channels_hint: int | None) -> int:
-    """Which axis of a matrix of samples counts the channels: failing all else, the shorter."""
-    if given is not None:
-        return given
-    if n_channels_hint in shape and shape[0] != shape[1]:
-        return shape.index(n_channels_hint)
-    return int(shape[1] <= shape[0])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.atomic import replacing
-from sparsebeam_cli.io.files import read_text
+from sparsebeam_cli.io.tables.text import read_text
 
 _KIND = "sparsebeam truth"
 

@@ -1,12 +1,14 @@
 """What a file holds, as rows of a name and a text."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from sparsebeam_cli.datatypes import Real
 from sparsebeam_cli.errors import InputError
+from sparsebeam_cli.io.formats import file_format
 from sparsebeam_cli.io.inputs import Recording, open_input
 from sparsebeam_cli.io.results import (
     file_kind,
@@ -15,24 +17,34 @@ from sparsebeam_cli.io.results import (
     read_scale,
     region_datasets,
 )
-from sparsebeam_cli.io.tables.calibration import read_calibration
-from sparsebeam_cli.io.tables.geometry import read_positions
+from sparsebeam_cli.io.tables.calibration import NotFactorsError, read_calibration
+from sparsebeam_cli.io.tables.geometry import (
+    holds_only_a_geometry,
+    in_metres,
+    read_geometry,
+    read_points,
+    size_doubt,
+)
+from sparsebeam_cli.io.tables.meshes import MESH_FORMATS
+from sparsebeam_cli.limits import MAX_CHANNEL_TABLE_BYTES, MAX_CHANNELS
 from sparsebeam_cli.physics.array_shape import array_shape
 from sparsebeam_cli.pipeline.gathering import InputRef, gather_one, spooled
 
 Rows = Iterator[tuple[str, str]]
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xml", ".json")
 _UNITS = {"Pa": "Pa", "FS": "full scale, uncalibrated", "unit": "unknown, uncalibrated"}
 
 
 def describe(path: Path, dataset: str | None, sample_rate_hz: float | None) -> Rows:
-    if path.suffix.lower() in _TABLE_SUFFIXES:
-        yield from _table(path)
-    elif path.is_file() and file_kind(path) == "result":
+    kind = file_format(path) if path.is_file() and path.stat().st_size else None
+    if kind and path.suffix.lower() in MESH_FORMATS:
+        yield from _points(path)
+    elif kind == "HDF5" and file_kind(path) == "result":
         yield from _result(path)
-    elif path.is_file() and file_kind(path) == "path":
+    elif kind == "HDF5" and file_kind(path) == "path":
         yield "kind", "solution path; `sparsebeam plot` draws it"
+    elif kind in ("text", "workbook") or (kind and holds_only_a_geometry(path)):
+        yield from _table(path)
     else:
         with spooled(gather_one([path])) as given:
             yield from _input(given, dataset, sample_rate_hz)
@@ -40,18 +52,45 @@ def describe(path: Path, dataset: str | None, sample_rate_hz: float | None) -> R
 
 def _table(path: Path) -> Rows:
     try:
-        positions_m = read_positions(path)
+        geometry = read_geometry(path)
     except InputError as as_geometry:
-        try:
-            factors = read_calibration(path)
-        except InputError:
-            raise as_geometry from None
-        yield "kind", "calibration"
-        yield "factors", f"{len(factors)}, from {factors.min():g} to {factors.max():g}"
+        yield from _other_table(path, as_geometry)
         return
     yield "kind", "geometry"
-    yield "microphones", str(len(positions_m))
-    yield from _geometry(positions_m)
+    yield "microphones", str(len(geometry.values))
+    yield "unit", geometry.unit or "not stated, so taken as m"
+    yield from _geometry(in_metres(geometry))
+    if doubt := size_doubt(geometry, str(path)):
+        yield "warning", doubt
+
+
+def _other_table(path: Path, as_geometry: InputError) -> Rows:
+    if path.stat().st_size > MAX_CHANNEL_TABLE_BYTES:
+        raise InputError(
+            f"{path} is too large for a geometry or a calibration, and no table is read as a "
+            "recording; give a list of points as grid.file, and save samples as WAV or NPY."
+        )
+    with suppress(InputError):
+        if len(read_points(path)[0]) > MAX_CHANNELS:
+            yield from _points(path)
+            return
+    try:
+        factors = read_calibration(path)
+    except InputError as as_calibration:
+        cause = as_calibration if isinstance(as_calibration, NotFactorsError) else as_geometry
+        raise InputError(f"Not a recording, a geometry or a calibration: {cause}") from None
+    yield "kind", "calibration"
+    yield "factors", f"{len(factors)}, from {factors.min():g} to {factors.max():g}"
+
+
+def _points(path: Path) -> Rows:
+    points_m, faces = read_points(path)
+    yield "kind", f"{'surface mesh' if faces else 'list of points'}, for grid.file"
+    yield "points", str(len(points_m))
+    if faces:
+        yield "faces", str(len(faces))
+    for axis, values_m in zip("xyz", points_m.T, strict=True):
+        yield axis, f"{values_m.min():g} to {values_m.max():g} m"
 
 
 def _geometry(positions_m: Real) -> Rows:
@@ -76,7 +115,9 @@ def _input(given: InputRef, dataset: str | None, sample_rate_hz: float | None) -
         else:
             yield "frequency_hz", _span(source.frequency_hz)
             yield "snapshots", str(source.n_snapshots)
-        yield "unit", _UNITS.get(stored.unit, stored.unit)
+        if stored.channel_names:
+            yield "names", ", ".join(stored.channel_names)
+        yield "unit", ", ".join(stored.channel_units) or _UNITS.get(stored.unit, stored.unit)
         if stored.positions_m is not None:
             yield from _geometry(stored.positions_m)
         if stored.sound_speed_m_s:
@@ -84,6 +125,7 @@ def _input(given: InputRef, dataset: str | None, sample_rate_hz: float | None) -
         if stored.mach and any(stored.mach):
             yield "Mach number", "({:g}, {:g}, {:g})".format(*stored.mach)
         yield from (("warning", warning) for warning in stored.warnings)
+        yield from (("needs", question.message) for question in stored.questions)
 
 
 def _result(path: Path) -> Rows:

@@ -14,9 +14,11 @@ import numpy as np
 from sparsebeam_cli.errors import InputError, SparsebeamError
 from sparsebeam_cli.io.atomic import scratch_file
 from sparsebeam_cli.io.digests import file_sha256
-from sparsebeam_cli.io.files import inputs_by_name, natural_order
+from sparsebeam_cli.io.files import inputs_by_name
 from sparsebeam_cli.io.inputs import is_mono_audio
+from sparsebeam_cli.io.ordering import meant_order
 from sparsebeam_cli.io.results import file_kind
+from sparsebeam_cli.io.tables.geometry import holds_only_a_geometry
 
 STANDARD_INPUT = Path("-")
 
@@ -68,7 +70,7 @@ def file_input(*paths: Path) -> InputRef:
 def gather(arguments: Sequence[Path]) -> list[InputRef]:
     """One microphone locates nothing, so mono files that come together are one recording."""
     if len(arguments) > 1 and all(path.is_file() and is_mono_audio(path) for path in arguments):
-        return [file_input(*_undo_shell_sorting(arguments))]
+        return [file_input(*map(Path, meant_order(list(map(str, arguments)))))]
     inputs = []
     for path in arguments:
         inputs += _in_folder(path) if path.is_dir() else [file_input(path)]
@@ -84,22 +86,12 @@ def gather_one(arguments: Sequence[Path]) -> InputRef:
 
 def _in_folder(folder: Path) -> list[InputRef]:
     files = [path for path in inputs_by_name(folder) if file_kind(path) not in ("result", "path")]
+    files = [path for path in files if not holds_only_a_geometry(path)]
     if not files:
         raise InputError(f"The folder {folder} holds no recordings; name the one that does.")
     if len(files) > 1 and all(map(is_mono_audio, files)):
         return [replace(file_input(*files), name=str(folder))]
     return [file_input(path) for path in files]
-
-
-def _undo_shell_sorting(paths: Sequence[Path]) -> Sequence[Path]:
-    """A shell expands mic*.wav to mic1, mic10, mic2, which nobody means."""
-    keys = [natural_order(path) for path in paths]
-    varying = [column for column in zip(*keys, strict=False) if len(set(column)) > 1]
-    if varying and isinstance(varying[0][0], int):
-        first_digits = [str(number)[0] for number in varying[0]]
-        if first_digits == sorted(first_digits):
-            return sorted(paths, key=natural_order)
-    return paths
 
 
 @contextmanager

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,10 @@ from sparsebeam_cli.datatypes import Index, Real, Spectra
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.hdf5.spectra_origin import SpectraOrigin, read_origin
 from sparsebeam_cli.io.inputs import Recording, StoredSpectra, open_input
+from sparsebeam_cli.io.sources import OpenQuestion
+from sparsebeam_cli.io.units import PASCALS
 from sparsebeam_cli.physics.medium import FLUIDS
+from sparsebeam_cli.pipeline.channel_choice import ChannelChoice, choose_channels
 from sparsebeam_cli.pipeline.gathering import InputRef
 from sparsebeam_cli.spectra.calibrator import calibrator_factors
 from sparsebeam_cli.spectra.frames import stream_spectra
@@ -92,15 +96,24 @@ def open_measurement(given: InputRef, config: Config) -> Iterator[Measurement]:
             sound_speed_m_s=stored.sound_speed_m_s,
             mach=list(stored.mach) if stored.mach else None,
             warnings=[],
+            flow_questions=[each for each in stored.questions if "medium.mach" in each.keys],
         )
-        columns = _columns_in_use(settings.exclude_channels, origin, source.name)
-        positions_m = stored.positions_m
+        _refuse_open_questions([*stored.questions, *origin.flow_questions], config)
+        choice = choose_channels(settings, origin, stored.channel_units, source.name)
+        columns, listed = choice.columns, settings.channels
+        positions_m = None if stored.positions_m is None else stored.positions_m[columns]
         if positions:
-            positions_m = _by_column(np.array(positions, float), origin, "geometry", source.name)
-        factors = _calibration_factors(config, origin.n_channels)
+            rows = choice.geometry_channels(len(positions))
+            positions_m = np.array([positions[rows.index(each)] for each in choice.used], float)
+            if len(rows) < origin.n_channels:
+                listed = rows  # so that the rows keep their channels when more are excluded
+        units = [stored.channel_units[at] for at in columns if stored.channel_units] or [
+            stored.unit
+        ]
+        factors = _calibration_factors(config, choice) or _factors_of_units(units, choice)
         calibration = np.array(origin.calibration)
         if factors is not None:
-            calibration = _by_column(np.array(factors), origin, "calibration", source.name)
+            calibration = np.array(factors)[origin.channels]
         if not (calibration[columns] != 0).all():
             raise InputError(
                 "The calibration holds a factor of 0; name that channel in input.exclude_channels."
@@ -110,20 +123,22 @@ def open_measurement(given: InputRef, config: Config) -> Iterator[Measurement]:
         check = check_channels(source, plan, columns, gains, settings.dead_channels == "keep")
         medium = resolved_medium(config.medium, origin.sound_speed_m_s, origin.mach)
         yield Measurement(
-            config.with_keys(input={"calibration": factors}, medium=dict(medium)),
+            config.with_keys(
+                input={"calibration": factors, "channels": listed}, medium=dict(medium)
+            ),
             source,
-            origin,
+            replace(origin, warnings=origin.warnings + choice.warnings),
             plan,
             columns,
             calibration[columns],
-            None if positions_m is None else positions_m[columns],
-            stored.unit if factors is None else "Pa",
+            positions_m,
+            units[0] if factors is None else "Pa",
             check,
         )
 
 
 def _layout_keys(settings: Input, origin: SpectraOrigin | None) -> dict[str, Any]:
-    keys = {"dataset", "channel_axis", "sample_rate_hz", "start_s", "duration_s"}
+    keys = {"dataset", "raw", "channel_axis", "sample_rate_hz", "start_s", "duration_s"}
     if origin is None:
         return settings.model_dump(include=keys)
     if (settings.start_s, settings.duration_s) not in (
@@ -137,45 +152,45 @@ def _layout_keys(settings: Input, origin: SpectraOrigin | None) -> dict[str, Any
     return {}
 
 
-def _columns_in_use(excluded: list[int], origin: SpectraOrigin, name: str) -> Index:
-    if max(excluded, default=0) >= origin.n_channels:
-        raise InputError(
-            f"input.exclude_channels names channel {max(excluded)}, but {name} has "
-            f"{origin.n_channels} channels; count them from 0."
-        )
-    columns = np.flatnonzero(~np.isin(origin.channels, excluded))
-    if len(columns) < 2:
-        raise InputError(
-            f"Only {len(columns)} channel of {name} is in use, and locating takes at least 2; "
-            "give all of the array's channels, in one file or as one mono file each."
-        )
-    return columns
+def _refuse_open_questions(questions: list[OpenQuestion], config: Config) -> None:
+    for keys, message in questions:
+        if all(attrgetter(key)(config) is None for key in keys):
+            raise InputError(message)
 
 
-def _by_column(values: Real, origin: SpectraOrigin, what: str, name: str) -> Real:
-    if len(values) == origin.n_channels:
-        return values[origin.channels]
-    if len(values) == len(origin.channels):
-        return values
-    raise InputError(
-        f"{name} has {origin.n_channels} channels, but the {what} has {len(values)}; give one "
-        "entry for each channel, and name unused channels in input.exclude_channels."
-    )
-
-
-def _calibration_factors(config: Config, n_channels: int) -> list[float] | None:
+def _calibration_factors(config: Config, choice: ChannelChoice) -> list[float] | None:
+    """One for each channel of the recording."""
     given = config.input.calibration
     if isinstance(given, Calibrator):
-        paths = [Path(name) for name in given.recording]
+        names = list(given.recording)
+        if len(names) > 1:
+            names = choice.by_channel(names, "", "list of calibrator recordings")
         return calibrator_factors(
-            paths,
+            list(map(Path, names)),
             given.level_db,
             given.frequency_hz,
-            n_channels,
-            excluded=config.input.exclude_channels,
+            choice.n_channels,
+            excluded=choice.unused,
             reference_pressure_pa=FLUIDS[config.medium.fluid].reference_pressure_pa,
         ).tolist()
-    if isinstance(given, float):
-        given = [given]
+    if given is None:
+        return None
     assert not isinstance(given, str), "the loader has read the file"
-    return given * n_channels if given is not None and len(given) == 1 else given
+    factors = [given] if isinstance(given, float) else given
+    if len(factors) == 1:
+        return factors * choice.n_channels
+    return choice.by_channel(factors, 1.0, "calibration")
+
+
+def _factors_of_units(units: list[str], choice: ChannelChoice) -> list[float] | None:
+    """For pressures that are not in Pa. `units` is one for all, or those of the used channels."""
+    if set(units) <= PASCALS.keys() and set(units) != {"Pa"}:
+        by_channel = dict(zip(choice.used, units, strict=False))
+        return [PASCALS[by_channel.get(at, units[0])] for at in range(choice.n_channels)]
+    if len(set(units)) > 1:
+        listed = ", ".join(sorted(set(units)))
+        raise InputError(
+            f"The channels of {choice.name} are in different units ({listed}); "
+            "list the microphones' in input.channels, or give each a factor in input.calibration."
+        )
+    return None

@@ -9,7 +9,7 @@ import numpy as np
 from sparsebeam_cli.datatypes import Real
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.inputs import Recording, StoredSpectra, open_input
-from sparsebeam_cli.io.tables.geometry import read_positions
+from sparsebeam_cli.io.tables.geometry import read_geometry, read_positions, size_doubt
 from sparsebeam_cli.physics.array_shape import ArrayShape, array_shape
 from sparsebeam_cli.physics.medium import AIR
 from sparsebeam_cli.pipeline.gathering import gather_one, spooled
@@ -22,6 +22,8 @@ def starter_config(
     recording: Path | None, array: Path | None, dataset: str | None, sample_rate_hz: float | None
 ) -> str:
     source = None
+    if array is not None and (doubt := size_doubt(read_geometry(array), str(array))):
+        raise InputError(doubt)
     mics_m = None if array is None else read_positions(array)
     if recording is not None:
         with (

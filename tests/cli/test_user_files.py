@@ -14,6 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from sparsebeam_cli import load_result
 from tests.commands import invoke, refusal, sources_of, spawn, succeed, write_config
+from tests.io.test_hdf5_inputs import array_methods_with
+from tests.io.test_recording_formats import write_tdms
 from tests.truth import SPEED_M_S, add_noise, delayed, gaussian, monopoles, spiral
 
 RATE_HZ = 16000
@@ -241,3 +243,141 @@ def test_array_methods_files_bring_their_own_geometry(real_data, arguments, name
     power = np.asarray(load_result("out.h5").power)[0, 0]
     assert np.unravel_index(power.argmax(), power.shape) == (71, 74)
     assert 10 * np.log10(power.max() / 4e-10) == pytest.approx(level_db, abs=0.05)
+
+
+def test_mono_files_keep_the_order_given(folder, mapped, clean):
+    names = [f"SN{1000 + (7 * at + 3) % 16}.wav" for at in range(16)]
+    for name, samples in zip(names, SAMPLES.T, strict=True):
+        soundfile.write(name, samples, RATE_HZ)
+    assert_allclose(mapped(*names)[0], clean, rtol=1e-6)
+    (folder / "take").mkdir()
+    for at, name in enumerate(names):
+        shutil.copy(name, f"take/{at}.wav")
+    np.save("take/mics.npy", MICS_M)
+    assert_allclose(mapped("take", array={"positions": "take/mics.npy"})[0], clean, rtol=1e-6)
+
+
+SHUFFLED = [1 + 7 * at % 16 for at in range(16)]
+
+
+@pytest.mark.parametrize("lists_all", [False, True])
+@pytest.mark.parametrize("keys", [{"exclude_channels": [0, 17]}, {"channels": SHUFFLED}])
+def test_more_channels_than_microphones(arguments, mapped, clean, keys, lists_all):
+    channels = keys.get("channels", list(range(1, 17)))
+    samples, all_m, gains = np.zeros((RATE_HZ, 18)), np.zeros((18, 3)), np.ones(18)
+    gains[channels] = 2.0 ** (np.arange(16) % 3)
+    samples[:, channels], all_m[channels] = SAMPLES / gains[channels], MICS_M
+    soundfile.write("more.wav", samples, RATE_HZ, "FLOAT")
+    assert "input.channels" in refusal(*arguments("more.wav"))
+    sections = {
+        "array": {"positions": all_m if lists_all else MICS_M},
+        "input": keys | {"calibration": gains if lists_all else gains[channels]},
+    }
+    power, warnings = mapped("more.wav", **sections)
+    assert_allclose(power, clean, rtol=1e-5)
+    assert (warnings, load_result("out.h5").provenance.channels.tolist()) == ([], channels)
+    succeed("rerun", "out.h5", "--check")
+    succeed("csm", "more.wav", "-c", "config.yaml", "-o", "spectra.h5")
+    assert_allclose(mapped("spectra.h5", **sections)[0], clean, rtol=1e-5)
+    assert_allclose(mapped("spectra.h5", array={})[0], clean, rtol=1e-5)
+    samples[:, channels[5]] = 0
+    soundfile.write("dead.wav", samples, RATE_HZ, "FLOAT")
+    sections["input"]["background"] = "more.wav"
+    assert f"Channel {channels[5]} is dead" in mapped("dead.wav", **sections)[1][0]
+
+
+@pytest.mark.parametrize(
+    ("channels", "cause"), [([0, 16], "count them from 0"), ([1, 1], "twice"), ([0, 1], "has 15")]
+)
+def test_a_faulty_list_of_channels(arguments, channels, cause):
+    sections = {"input": {"channels": channels}, "array": {"positions": MICS_M[:15]}}
+    assert cause in refusal(*arguments("clean.wav", **sections))
+
+
+@pytest.mark.parametrize(("unit", "per_pascal"), [("Pa", 1), ("mPa", 1000)])
+def test_the_files_units_give_the_level_and_tell_the_microphones(
+    folder, arguments, mapped, clean, unit, per_pascal
+):
+    timing = {"wf_increment": 1 / RATE_HZ}
+    channels = {f"ai{at}": per_pascal * each for at, each in enumerate(SAMPLES.T)}
+    write_tdms("a.tdms", {"tacho": SAMPLES[:, 0]}, properties=timing | {"unit_string": "V"})
+    write_tdms("a.tdms", channels, properties=timing | {"unit_string": unit}, mode="a")
+    power, (warning,) = mapped("a.tdms")
+    assert_allclose(power, clean, rtol=1e-5)
+    assert "channel 0 (V)" in warning
+    assert load_result("out.h5").scale.label == "dB re 20 uPa"
+    assert "different units" in refusal(*arguments("a.tdms", input={"channels": [*range(16)]}))
+
+
+def test_samples_without_a_unit_are_not_labelled_pascals(mapped):
+    np.savez("take.npz", p=SAMPLES, fs=RATE_HZ)
+    for keys, label in (({}, "dB re 1 unit"), ({"calibration": 1}, "dB re 20 uPa")):
+        mapped("take.npz", input=keys)
+        assert load_result("out.h5").scale.label == label
+
+
+def test_headerless_pcm_from_a_pipe(arguments, clean):
+    keys = {"raw": {"format": "s16le", "channels": 16}, "sample_rate_hz": RATE_HZ}
+    raw = (SAMPLES * 2**15).astype("<i2").tobytes()
+    assert spawn(*arguments("-", input=keys), input=raw).returncode == 0
+    assert_array_equal(load_result("out.h5").power, clean)
+
+
+def test_ogg_needs_its_channel_order_stated(arguments, mapped):
+    soundfile.write("six.ogg", SAMPLES[:, :6], RATE_HZ)
+    six = {"positions": MICS_M[:6]}
+    assert "cannot be known" in refusal(*arguments("six.ogg", array=six))
+    power = mapped("six.ogg", array=six, input={"channels": [*range(6)]})[0]
+    assert np.unravel_index(power.argmax(), power.shape) == (0, 0, 14, 8)
+
+
+@pytest.mark.parametrize(
+    ("stated", "medium", "mach"),
+    [
+        ({"flowType": "open jet", "machNumber": [0.1, 0, 0]}, {"shear_layer": {"z_m": 0.5}}, 0.1),
+        ({"machNumber": 0.1}, {"mach": [-0.1, 0, 0]}, -0.1),
+    ],
+)
+def test_flow_that_a_file_leaves_open_is_asked_for(arguments, mapped, stated, medium, mach):
+    array_methods_with("tunnel.h5", MetaData=stated)
+    sections = {"array": {}, "spectrum": {"frequencies_hz": [1000]}}
+    mapped("tunnel.h5", **sections, medium=medium)
+    assert load_result("out.h5").provenance.config["medium"]["mach"] == [mach, 0, 0]
+    succeed("csm", "tunnel.h5", "-c", "config.yaml", "-o", "spectra.h5")
+    for name in ("tunnel.h5", "spectra.h5"):
+        assert f"set medium.{next(iter(medium))}" in refusal(*arguments(name, **sections))
+
+
+def test_init_names_an_implausible_size():
+    np.savetxt("mm.csv", 1000 * MICS_M, delimiter=",")
+    assert "millimetres" in refusal("init", "clean.wav", "--array", "mm.csv")
+
+
+def test_info_knows_a_file_by_its_content(folder):
+    np.save("mics.npy", MICS_M)
+    np.savetxt("mics.xyz", 1000 * MICS_M)
+    np.savetxt("grid.txt", np.random.default_rng(0).random((1089, 3)))
+    (folder / "a.obj").write_text("v 0 0 1\nv 1 0 1\nv 0 1 1\nf 1 2 3\n")
+    for name, words in [
+        ("mics.npy", "microphones: 16"),
+        ("mics.xyz", "look like millimetres"),
+        ("grid.txt", "points: 1089"),
+        ("a.obj", "faces: 1"),
+    ]:
+        assert words in " ".join(succeed("info", name).stdout.split())
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (np.r_[-1, 16, np.arange(9998) % 7 - 3].astype("<i2").tobytes(), "headerless PCM"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(99), "neither audio"),
+        (b"Notes on the measurement\n", "Not a recording, a geometry or a calibration"),
+        (b"mV/Pa\n50.1\n48.2\n", "sensitivities"),
+        (b"0.5,0.25,0.125\n" * 100_000, "too large for a geometry"),
+    ],
+    ids=range(5),
+)
+def test_info_says_what_an_unknown_file_is_not(folder, content, words):
+    (folder / "unknown.dat").write_bytes(content)
+    assert words in refusal("info", "unknown.dat")

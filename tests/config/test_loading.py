@@ -185,3 +185,44 @@ def test_an_override_that_merely_holds_a_files_name_does_not_move_it(load, tmp_p
 def test_overriding_a_key_keeps_a_method_that_is_given_by_its_bare_name(load):
     method = load("method: bbf", "method.noise=white").method
     assert (method.name, method.noise) == ("bbf", "white")
+
+
+def test_region_names_stay_as_they_were_typed(load):
+    names = ["007", "1.10", "1.1", "1e3", "true", "null", "2024-01-01", "0x10"]
+    text = "regions:\n" + "".join(f"  {name}: {{x_m: [0, 1]}}\n" for name in names)
+    assert list(load(text).regions) == names
+    assert list(load("", "regions={007: {x_m: [0, 1]}}").regions) == ["007"]
+
+
+def test_array_units_serves_a_geometry_that_does_not_say(load, tmp_path):
+    (tmp_path / "bare.csv").write_text("0,0\n100,0\n")
+    (tmp_path / "said.csv").write_text("x_mm,y_mm\n0,0\n100,0\n")
+    for positions in ("bare.csv", "said.csv", "[[0, 0], [100, 0]]"):
+        config = load(f"array: {{positions: {positions}, units: mm}}")
+        assert config.array.positions == [[0, 0, 0], [0.1, 0, 0]]
+        assert load_config(config.model_dump(exclude_none=True)).config == config
+    with pytest.raises(InputError, match=r"in mm by its own account, but array\.units is cm"):
+        load("array: {positions: said.csv, units: cm}")
+
+
+@pytest.mark.parametrize(
+    ("table", "override", "cause"),
+    [
+        ("0,0\n45,0", "spectrum.range_hz=[100, 2000]", "45 m across .* millimetres"),
+        ("0,0\n4.5,0", "medium.fluid=air", "centimetres"),
+        ("x_mm,y_mm\n0,0\n0.5,0", "medium.fluid=air", "only 0.5 mm across"),
+        ("0,0\n0.002,0", "medium.fluid=air", "only 2 mm across"),
+        ("0,0\n0.002,0", "array.units=m", None),
+        ("0,0\n45,0", "array.units=m", None),
+        ("x_m,y_m\n0,0\n45,0", "medium.fluid=air", None),
+        ("0,0\n45,0", "spectrum.range_hz=[1, 5]", None),
+        ("0,0\n10,0", "medium.fluid=water", None),
+    ],
+)
+def test_an_implausible_size_is_named(load, tmp_path, table, override, cause):
+    (tmp_path / "m.csv").write_text(table.replace(",", " "))
+    if cause is None:
+        assert len(load("array: {positions: m.csv}", override).array.positions) == 2
+        return
+    with pytest.raises(InputError, match=cause):
+        load("array: {positions: m.csv}", override)

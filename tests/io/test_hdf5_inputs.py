@@ -61,7 +61,7 @@ def test_matlab(path):
     with pytest.raises(InputError, match=r"input\.dataset .*/Pmic, /p"):
         samples_of(path)
     path.write_bytes(b"MATLAB 5.0 MAT-file".ljust(200))
-    with pytest.raises(InputError, match=r"-v7\.3"):
+    with pytest.raises(InputError, match="not a valid MAT file"):
         samples_of(path)
 
 
@@ -202,3 +202,77 @@ def test_the_benchmarks_own_files(real_data):
     truth = 2 * snapshots @ snapshots.conj().mT / (6.5 * 128 * window @ window)
     with open_input(folder / "b11aCsmEss.h5") as source:
         assert_allclose(source.read(np.arange(3, 14), np.arange(8)).csm, truth, atol=1e-7)
+
+
+def write_matlab(path, **variables):
+    """As `save -v7.3` does: axes reversed, trailing ones dropped, complex numbers as pairs."""
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, values in variables.items():
+            values = np.atleast_2d(values)
+            values = (values[..., 0] if values.shape[2:] == (1,) else values).T
+            if np.iscomplexobj(values):
+                values = np.rec.fromarrays([values.real, values.imag], names="real,imag")
+            file.create_dataset(name, data=values).attrs["MATLAB_class"] = np.bytes_("double")
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "axes", "n_bins"),
+    [
+        *(("csm", CSM, (1, 2, 0), n_bins) for n_bins in (4, 3, 1)),
+        ("csm", CSM, (0, 1, 2), 3),
+        *(("snapshots", SNAPSHOTS, axes, 3) for axes in ((0, 1, 2), (1, 2, 0), (2, 1, 0))),
+        ("snapshots", SNAPSHOTS, (1, 2, 0), 1),
+    ],
+)
+def test_matlabs_spectra_are_not_conjugated(path, name, values, axes, n_bins):
+    stored = {name: values[:n_bins].transpose(axes), "frequency_hz": FREQUENCY_HZ[:n_bins]}
+    write_matlab(path, **stored, n_snapshots=6, positions_m=MICS_M)
+    with open_input(path) as source:
+        assert_allclose(source.read(np.arange(n_bins), np.arange(4)).csm, CSM[:n_bins])
+        assert_array_equal(source.metadata.positions_m, MICS_M)
+        assert source.n_snapshots == 6
+
+
+def array_methods_with(path, variant="plain", frequency_hz=FREQUENCY_HZ, **attributes_by_group):
+    write_array_methods(path, variant)
+    with h5py.File(path, "a") as file:
+        file["CsmData/binCenterFrequenciesHz"][:] = frequency_hz
+        del file["MeasurementData"], file["MetaData/TestAttributes"]
+        del file["CsmData"].attrs["spectrumType\t"]
+        for group, attributes in attributes_by_group.items():
+            file.require_group(group).attrs.update(attributes)
+    return path
+
+
+@pytest.mark.parametrize("group", ["MetaData", "MetaData/TestAttributes", "MeasurementData", "/"])
+def test_array_methods_values_wherever_they_are_stored(path, group):
+    stated = {"speedOfSoundMPerS": 331, "machNumber": [0, 0.2, 0], "spectrumType": "PSD"}
+    spectra, metadata = spectra_of(array_methods_with(path, "psd", **{group: stated}))
+    assert_allclose(spectra.csm, CSM)
+    assert (metadata.sound_speed_m_s, metadata.mach, metadata.questions) == (331, (0, 0.2, 0), ())
+    assert "250 Hz wide" in metadata.warnings[0]
+    cold = spectra_of(array_methods_with(path, **{group: {"staticTemperatureK": 273.15}}))[1]
+    assert cold.sound_speed_m_s == pytest.approx(331.3, abs=0.2)
+
+
+def test_a_density_at_chosen_frequencies_needs_the_width_of_its_bins(path):
+    chosen = {"frequency_hz": [500, 1000, 2000, 4000], "CsmData": {"csmUnits": "Pa^2/Hz"}}
+    with pytest.raises(InputError, match="width is unknown"):
+        spectra_of(array_methods_with(path, **chosen))
+    build = {"sampleRateHz": 51200, "blockSizePts": 1024}
+    spectra, metadata = spectra_of(array_methods_with(path, **chosen, CsmBuild=build))
+    assert_allclose(spectra.csm, 50 * CSM)
+    assert (metadata.unit, metadata.warnings) == ("Pa", ())
+
+
+@pytest.mark.parametrize(
+    ("stated", "cause"),
+    [
+        ({"spectrumType": "octave-3"}, "summed over a band"),
+        ({"spectrumType": "octave-12"}, "summed over a band"),
+        ({"csmUnits": "dB"}, "are in dB"),
+    ],
+)
+def test_array_methods_spectra_of_another_kind_are_refused(path, stated, cause):
+    with pytest.raises(InputError, match=cause):
+        spectra_of(array_methods_with(path, CsmData=stated))

@@ -13,6 +13,7 @@ from typing import BinaryIO, NamedTuple
 _PLACEHOLDERS = (0x7F000000, 0x7FFFF000, 0x80000000, 0xFFFFFFFF)
 _HUGE = 2**62
 _MOST_CHUNKS = 1000
+_EXTENSIBLE, _IEEE_FLOAT = 0xFFFE, 3
 _CHUNK_NAME = re.compile(rb"[A-Za-z_][\w ]{3}")
 
 
@@ -42,6 +43,7 @@ class SampleBytes:
     declared: int | None  # None: the header says "to the end"
     frame_bytes: int | None = None  # as a WAV header states it
     byte_order: str | None = None  # < or >, known for WAV and its relatives
+    is_float: bool = False  # by the SubFormat of an extensible header
 
 
 def locate_samples(file: BinaryIO, frame_bytes: int) -> SampleBytes | None:
@@ -70,8 +72,11 @@ def locate_samples(file: BinaryIO, frame_bytes: int) -> SampleBytes | None:
     if b"fmt " not in chunks:
         return SampleBytes(offset, present, declared)
     order = container.chunk_header[0]
-    stated_frame_bytes = _field(file, chunks[b"fmt "][0] + 12, order + "H")
-    return SampleBytes(offset, present, declared, stated_frame_bytes, order)
+    tag, stated_frame_bytes, sub_format = (
+        _field(file, chunks[b"fmt "][0] + at, order + "H") for at in (0, 12, 24)
+    )
+    is_float = (tag, sub_format) == (_EXTENSIBLE, _IEEE_FLOAT)
+    return SampleBytes(offset, present, declared, stated_frame_bytes, order, is_float)
 
 
 def _is_placeholder(size: int, frame_bytes: int) -> bool:

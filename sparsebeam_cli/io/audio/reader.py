@@ -1,7 +1,6 @@
 """Audio files: whatever libsndfile knows, with a length that is checked against the file."""
 
-import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -13,17 +12,24 @@ import soundfile
 from sparsebeam_cli.datatypes import Real
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.audio.length import SampleBytes, locate_samples
+from sparsebeam_cli.io.audio.raw import SAMPLE_BYTES, RawSamples
 from sparsebeam_cli.io.files import opened
-from sparsebeam_cli.io.sources import InputMetadata, Precision, Recording
+from sparsebeam_cli.io.formats import file_format
+from sparsebeam_cli.io.sources import InputMetadata, OpenQuestion, Precision, Recording
 
-_SAMPLE_BYTES = {
-    **dict.fromkeys(("PCM_U8", "PCM_S8", "ULAW", "ALAW"), 1),
-    **{"PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8},
-}
 _HIDES = "has a header that hides part of its data"
 _CUT = "is cut short"
 _UNKNOWN_LENGTH = 2**62
 _COUNTING_BLOCK = 1024
+_UNRECOGNISED_FORMAT = 1  # libsndfile's code
+# Where Vorbis's loudspeaker order puts each channel of a WAV file.
+_VORBIS_PLACES = {
+    3: [0, 2, 1],
+    5: [0, 2, 1, 3, 4],
+    6: [0, 2, 1, 5, 3, 4],
+    7: [0, 2, 1, 6, 5, 3, 4],
+    8: [0, 2, 1, 7, 5, 6, 3, 4],
+}
 
 
 def audio_recording(path: Path, name: str) -> Recording:
@@ -32,35 +38,34 @@ def audio_recording(path: Path, name: str) -> Recording:
             n_samples, n_channels, subtype = sound.frames, sound.channels, sound.subtype
             sample_rate_hz, kind = sound.samplerate, sound.format.replace("WAVEX", "WAV")
     except soundfile.LibsndfileError as error:
-        cause = error.error_string.strip(". ").replace(". ", ": ")
-        raise InputError(
-            f"{name} is neither HDF5 nor audio that can be read ({cause}); "
-            "export it again as WAV or HDF5."
-        ) from None
-    frame_bytes = n_channels * _SAMPLE_BYTES.get(subtype, 0)
+        raise _not_audio(path, name, error) from None
+    frame_bytes = n_channels * SAMPLE_BYTES.get(subtype, 0)
     with opened(path) as file:
         stored = locate_samples(file, frame_bytes)
-    reader = partial(_decode, path, name)
+    reader: Callable[[int, int, Precision], Real] = partial(_decode, path, name)
     if stored is None:
         n_samples, damage = _decodable_length(path, n_samples)
     else:
         damage = _damage(stored, frame_bytes, name)
-        if frame_bytes and stored.byte_order and stored.present // frame_bytes > n_samples:
-            n_samples = stored.present // frame_bytes
-            reader = partial(_decode_past_the_header, path, stored, subtype, n_channels)
-        elif frame_bytes and stored.present // frame_bytes > n_samples + 1:
+        # libsndfile takes the floats in an extensible W64 for integers, and it stops at the
+        # length in any header, a placeholder too.
+        misread = stored.is_float and subtype == "PCM_32"
+        if misread:
+            subtype = "FLOAT"
+        n_present = stored.present // frame_bytes if frame_bytes else n_samples
+        if stored.byte_order and (misread or n_present > n_samples):
+            raw = RawSamples(path, subtype, stored.byte_order == ">", n_channels, stored.offset)
+            n_samples, reader = n_present, raw.read
+        elif n_present > n_samples + 1:
             raise InputError(f"{name} {_HIDES}; convert it to 16-bit or 24-bit WAV.")
-        elif frame_bytes:
-            n_samples = min(n_samples, stored.present // frame_bytes)
+        n_samples = min(n_samples, n_present)
+    metadata = InputMetadata(
+        f"{kind}, {soundfile.available_subtypes().get(subtype, subtype)}",
+        "FS",
+        questions=_ogg_order(name, n_channels) if kind == "OGG" else (),
+    )
     return Recording(
-        name,
-        float(sample_rate_hz),
-        n_channels,
-        n_samples,
-        InputMetadata(f"{kind}, {soundfile.available_subtypes().get(subtype, subtype)}", "FS"),
-        reader,
-        damage,
-        full_scale=1.0,
+        name, float(sample_rate_hz), n_channels, n_samples, metadata, reader, damage, full_scale=1.0
     )
 
 
@@ -106,6 +111,36 @@ def is_mono_audio(path: Path) -> bool:
     return False
 
 
+def _not_audio(path: Path, name: str, error: soundfile.LibsndfileError) -> InputError:
+    kind = file_format(path)
+    if kind in ("text", "workbook"):
+        what = "text" if kind == "text" else "a workbook or an archive"
+        return InputError(
+            f"{name} is {what}, not a recording; give audio, HDF5, MAT, NPY, NPZ, TDMS or UFF "
+            "(a geometry goes in array.positions)."
+        )
+    if kind == "other" and error.code == _UNRECOGNISED_FORMAT:
+        return InputError(
+            f"{name} is neither audio with a header nor HDF5, MAT, NPY, NPZ, TDMS or UFF; for "
+            "headerless PCM set input.raw, as in {format: s16le, channels: 4}, and "
+            "input.sample_rate_hz, and convert anything else to WAV."
+        )
+    cause = error.error_string.strip(". ").replace(". ", ": ")
+    return InputError(f"{name} is not audio that can be read ({cause}); export it again as WAV.")
+
+
+def _ogg_order(name: str, n_channels: int) -> tuple[OpenQuestion, ...]:
+    if n_channels not in _VORBIS_PLACES:
+        return ()
+    message = (
+        f"The channel order of {name} cannot be known, since some programs reorder {n_channels} "
+        "channels for Ogg; give the original WAV, or set input.channels: "
+        f"{list(range(n_channels))} if sox wrote it, {_VORBIS_PLACES[n_channels]} if ffmpeg's "
+        "Vorbis encoder did."
+    )
+    return (OpenQuestion(("input.channels",), message),)
+
+
 def _damage(stored: SampleBytes, frame_bytes: int, name: str) -> str | None:
     if frame_bytes and stored.frame_bytes not in (None, frame_bytes):
         raise InputError(
@@ -144,28 +179,6 @@ def _decode(path: Path, name: str, start: int, stop: int, precision: Precision) 
     raise InputError(f"{name} cannot be decoded past sample {start:,}; get a whole copy.")
 
 
-def _decode_past_the_header(
-    path: Path,
-    stored: SampleBytes,
-    subtype: str,
-    n_channels: int,
-    start: int,
-    stop: int,
-    precision: Precision,
-) -> Real:
-    """As raw samples: libsndfile stops at the length in the header, a placeholder too."""
-    frame_bytes = n_channels * _SAMPLE_BYTES[subtype]
-    with opened(path) as file:
-        file.seek(stored.offset + start * frame_bytes)
-        content = io.BytesIO(file.read((stop - start) * frame_bytes))
-    endian = "LITTLE" if stored.byte_order == "<" else "BIG"
-    with soundfile.SoundFile(content, "r", 1, n_channels, subtype, endian, "RAW") as sound:
-        samples: Real = sound.read(stop - start, np.dtype(precision).name, always_2d=True)
-    if len(samples) < stop - start:
-        raise InputError(f"{path} shrank while it was read; wait until it is complete.")
-    return samples
-
-
 class _Decoder(soundfile.SoundFile):
     def seekable(self) -> bool:
         """Keeps `read` from seeking, which fails at the end of a FLAC stream of unknown length."""
@@ -175,5 +188,10 @@ class _Decoder(soundfile.SoundFile):
 @contextmanager
 def _decoder(path: Path) -> Iterator[soundfile.SoundFile]:
     # By descriptor, so that the content decides the format and any file name will do.
-    with opened(path) as file, _Decoder(file.fileno(), closefd=False) as sound:
-        yield sound
+    with opened(path) as file:
+        # A first sample of -1 looks like the start of an MPEG frame, so there the name must agree.
+        if file.raw.read(1) == b"\xff" and path.suffix.lower() not in (".mp3", ".mp2"):
+            raise soundfile.LibsndfileError(_UNRECOGNISED_FORMAT)
+        file.raw.seek(0, 0)
+        with _Decoder(file.fileno(), closefd=False) as sound:
+            yield sound

@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 
 from sparsebeam_cli.datatypes import Index
 from sparsebeam_cli.errors import InputError
+from sparsebeam_cli.io.files import folded_name
 from sparsebeam_cli.limits import MAX_SPECTRA_BYTES, MAX_TABLE_BYTES, refuse_above
 
 _MOST_LINKS = 64
+_MOST_DEPTH = 8
 _LAST_BUILT_IN_FILTER = 255
 
 
@@ -45,7 +47,7 @@ def refusing_damage(name: str) -> Iterator[None]:
 
 
 def find(group: h5py.Group, path: str) -> Any:
-    """The group or dataset at `path`, or None. Case and stray blanks in names do not matter."""
+    """The group or dataset at `path`, or None. Case, blanks and _ in names do not matter."""
     node = group.file if path.startswith("/") else group
     parts, n_links = path.split("/"), 0
     while parts:
@@ -78,6 +80,25 @@ def find_dataset(group: h5py.Group, *paths: str) -> h5py.Dataset | None:
     return next((node for node in nodes if isinstance(node, h5py.Dataset)), None)
 
 
+def numeric_datasets(group: h5py.Group, depth: int = 0) -> dict[str, h5py.Dataset]:
+    """All of real numbers, by path, in the order of their creation where the file records it."""
+    found: dict[str, h5py.Dataset] = {}
+    for key in group:
+        if not isinstance(key, str) or not isinstance(group.get(key, getlink=True), h5py.HardLink):
+            continue
+        node = group[key]
+        if isinstance(node, h5py.Group) and depth < _MOST_DEPTH and key != "#refs#":
+            found |= numeric_datasets(node, depth + 1)
+        elif isinstance(node, h5py.Dataset) and node.shape and node.dtype.kind in "fiu":
+            found |= {} if _is_matlab_text(node) else {node.name: node}
+    return found
+
+
+def is_matlab(dataset: h5py.Dataset) -> bool:
+    """MATLAB stores every array with its axes reversed."""
+    return "MATLAB_class" in dataset.attrs
+
+
 def filter_codes(dataset: h5py.Dataset) -> list[int]:
     properties = dataset.id.get_create_plist()
     return [properties.get_filter(index)[0] for index in range(properties.get_nfilters())]
@@ -94,7 +115,8 @@ def small_value(node: Any, *names: str) -> Any:
         if dataset is not None:
             what = f"bytes in {describe(dataset)}"
             refuse_above(MAX_TABLE_BYTES, dataset.nbytes, what, "check the file")
-            return read(dataset, ())
+            values = read(dataset, ())
+            return "".join(map(chr, values.flat)) if _is_matlab_text(dataset) else values
     return None
 
 
@@ -179,11 +201,15 @@ def describe(node: Any) -> str:
     return str(node.file.filename if node.name == "/" else f"{node.name} in {node.file.filename}")
 
 
+def _is_matlab_text(dataset: h5py.Dataset) -> bool:
+    return text(dataset, "MATLAB_class") == "char"
+
+
 def _matching(names: Any, wanted: str) -> str | None:
     keys = [key for key in names if isinstance(key, str)]
     if wanted in keys:
         return wanted
-    return next((key for key in keys if key.strip().lower() == wanted.lower()), None)
+    return next((key for key in keys if folded_name(key) == folded_name(wanted)), None)
 
 
 def _outside_error(group: h5py.Group, path: str) -> InputError:

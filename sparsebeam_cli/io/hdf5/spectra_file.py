@@ -1,7 +1,7 @@
 """The spectra file: /frequency_hz, /snapshots or /csm, and optionally /positions_m."""
 
+import re
 from dataclasses import replace
-from typing import Any
 
 import h5py
 import numpy as np
@@ -10,6 +10,7 @@ from sparsebeam_cli.datatypes import Index, Real, Spectra
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.hdf5 import reading
 from sparsebeam_cli.io.sources import InputMetadata, StoredSpectra
+from sparsebeam_cli.io.units import amplitude_unit
 
 FORMAT_VERSION = 1
 
@@ -38,7 +39,7 @@ def write_spectra(file: h5py.File, spectra: Spectra, positions_m: Real | None, u
         file.create_dataset("positions_m", data=positions_m).attrs["units"] = "m"
 
 
-def read_spectra(file: h5py.File, name: str) -> StoredSpectra | None:
+def read_spectra(file: h5py.File, name: str, n_channels_hint: int | None) -> StoredSpectra | None:
     """None if the file is in another layout."""
     snapshots = reading.find_dataset(file, "snapshots")
     values = reading.find_dataset(file, "snapshots", "csm")
@@ -47,9 +48,15 @@ def read_spectra(file: h5py.File, name: str) -> StoredSpectra | None:
     if (reading.positive_number(file, "format_version") or 1) > FORMAT_VERSION:
         raise InputError(f"{name} was written by a later version of sparsebeam; upgrade to it.")
     frequency_hz = checked_frequencies(reading.numbers(file, "frequency_hz"), "/frequency_hz", name)
-    _check_shape(values, len(frequency_hz), snapshots is not None, name)
+    positions_m = reading.numbers(file, "positions_m")
+    if positions_m is not None and reading.is_matlab(values):
+        positions_m = positions_m.T
+    hint = n_channels_hint if positions_m is None else max(positions_m.shape, default=0)
+    axes = _stored_axes(values, len(frequency_hz), snapshots is not None, hint, name)
     reading.refuse_unwritten(values)
-    n_snapshots = _count_snapshots(values, name) if snapshots is None else values.shape[2]
+    shape = (1,) * (3 - values.ndim) + values.shape
+    n_channels = shape[axes[1]]
+    n_snapshots = _count_snapshots(values, name) if snapshots is None else shape[axes[2]]
     time_s = reading.numbers(values, "time_s")
     blank = Spectra(
         frequency_hz,
@@ -63,7 +70,11 @@ def read_spectra(file: h5py.File, name: str) -> StoredSpectra | None:
 
     def read(bins: Index) -> Spectra:
         rows, back = np.unique(order[bins], return_inverse=True)
-        chosen = np.asarray(reading.read_bins(values, rows)[back], complex)
+        if values.ndim == 3:
+            stored = reading.read_bins(values, rows, axes[0])
+        else:
+            stored = np.moveaxis(reading.read(values, ()).reshape(shape), axes[0], 0)[rows]
+        chosen = np.asarray((stored if axes[1] < axes[2] else stored.mT)[back], complex)
         spectra = replace(blank, frequency_hz=frequency_hz[order[bins]])
         if snapshots is None:
             return replace(spectra, stored_csm=chosen)
@@ -71,13 +82,13 @@ def read_spectra(file: h5py.File, name: str) -> StoredSpectra | None:
 
     metadata = InputMetadata(
         f"spectra file, {'CSMs' if snapshots is None else 'snapshots'}",
-        amplitude_unit(reading.text(values, "units") or "Pa"),
-        checked_positions(reading.numbers(file, "positions_m"), values.shape[1], name),
+        power_unit(reading.text(values, "units") or reading.text(file, "units") or "Pa", name),
+        checked_positions(positions_m, n_channels, name),
     )
     return StoredSpectra(
         name,
         frequency_hz[order],
-        values.shape[1],
+        n_channels,
         n_snapshots,
         metadata,
         read,
@@ -86,10 +97,11 @@ def read_spectra(file: h5py.File, name: str) -> StoredSpectra | None:
     )
 
 
-def amplitude_unit(units: str) -> str:
-    """The unit of an amplitude, from the name of it or of its square."""
-    unit = units.rstrip("^*2² ")
-    return "Pa" if unit.lower() in ("pa", "pascal", "pascals", "n/m") else unit or "unit"
+def power_unit(stated: str, name: str) -> str:
+    """The amplitude's unit, of spectra that must hold the power in each bin."""
+    if re.search("db|hz", stated.lower()):
+        raise InputError(f"The spectra in {name} are in {stated}; store them in Pa^2 in each bin.")
+    return amplitude_unit(stated)
 
 
 def checked_frequencies(values: Real | None, what: str, name: str) -> Real:
@@ -116,14 +128,32 @@ def checked_positions(values: Real | None, n_channels: int, name: str) -> Real |
     )
 
 
-def _check_shape(values: Any, n_bins: int, as_snapshots: bool, name: str) -> None:
+def _stored_axes(
+    values: h5py.Dataset, n_bins: int, as_snapshots: bool, n_channels: int | None, name: str
+) -> tuple[int, int, int]:
+    """Where the file has the frequencies, the microphones, and the snapshots or CSM columns."""
     shape: tuple[int, ...] = values.shape or ()
-    if len(shape) != 3 or shape[0] != n_bins or not (as_snapshots or shape[1] == shape[2]):
-        last_axis = "snapshots" if as_snapshots else "microphones"
-        raise InputError(
-            f"{values.name} in {name} has the shape {shape}; "
-            f"store it as ({n_bins} frequencies, microphones, {last_axis})."
-        )
+    orders = [(0, 1, 2)]
+    if reading.is_matlab(values):
+        shape = (1,) * (3 - len(shape)) + shape  # MATLAB drops trailing axes of length 1
+        # In MATLAB's terms (M, M, F) or (F, M, M); (F, M, L), (M, L, F) or (L, M, F).
+        orders = [(2, 1, 0), (0, 2, 1), (0, 1, 2)] if as_snapshots else [(0, 2, 1), (2, 1, 0)]
+    fitting = [
+        (bins, mics, last)
+        for bins, mics, last in orders
+        if len(shape) == 3
+        and shape[bins] == n_bins
+        and (as_snapshots or shape[mics] == shape[last])
+    ]
+    if as_snapshots and len(fitting) > 1:
+        fitting = [axes for axes in fitting if shape[axes[1]] == n_channels]
+    if len(fitting) == 1 or (fitting and not as_snapshots):
+        return fitting[0]
+    last_axis = "snapshots" if as_snapshots else "microphones"
+    raise InputError(
+        f"{values.name} in {name} has the shape {shape[::-1] if len(orders) > 1 else shape}; "
+        f"store it as ({n_bins} frequencies, microphones, {last_axis})."
+    )
 
 
 def _count_snapshots(csm: h5py.Dataset, name: str) -> int:

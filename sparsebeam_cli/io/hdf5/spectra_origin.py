@@ -4,12 +4,13 @@ With it, the recording's config serves its spectra too, and nothing is applied t
 """
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import h5py
 
 from sparsebeam_cli.io.results import file_kind
+from sparsebeam_cli.io.sources import OpenQuestion
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class SpectraOrigin:
     sound_speed_m_s: float | None
     mach: list[float] | None
     warnings: list[str]
+    flow_questions: list[OpenQuestion] = field(default_factory=list)
 
 
 def write_origin(file: h5py.File, origin: SpectraOrigin) -> None:

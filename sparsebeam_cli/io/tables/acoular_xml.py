@@ -1,6 +1,7 @@
 """Acoular's XML files: one <pos> element for each microphone."""
 
 import math
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -8,15 +9,15 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Real
 from sparsebeam_cli.errors import InputError
-from sparsebeam_cli.io.tables.numbers import to_number
+from sparsebeam_cli.io.tables.table import to_number
 
 
 def is_xml(text: str) -> bool:
     return text.lstrip().startswith("<")
 
 
-def pos_attributes(text: str, path: Path, names: tuple[str, ...]) -> Real:
-    """(microphones, names). A z that no element has is 0."""
+def pos_attributes(text: str, path: Path, names: tuple[str, ...]) -> tuple[Real, list[str]]:
+    """(microphones, names), and each microphone's label. A z that no element has is 0."""
     try:
         root = ElementTree.fromstring(text.strip())
     except ElementTree.ParseError as error:
@@ -38,4 +39,10 @@ def pos_attributes(text: str, path: Path, names: tuple[str, ...]) -> Real:
                     f"<pos> element {row + 1} of {path} has no number as its {name}; "
                     "correct it, or check that this is the right file."
                 )
-    return values
+    return values, [element.get("name", "") for element in elements]
+
+
+def xml_notes(text: str) -> list[str]:
+    """The comments, and the attributes that state a unit."""
+    found = re.findall(r"""(?is)<!--(.*?)-->|\b(units?\s*=\s*["'][^"']*)""", text)
+    return [line for comment, unit in found for line in (comment or unit).splitlines()]

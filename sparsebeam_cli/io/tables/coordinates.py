@@ -1,108 +1,133 @@
 """Which columns of a table are x, y and z, and in which unit."""
 
 import re
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from sparsebeam_cli.datatypes import Real
 from sparsebeam_cli.errors import InputError
-from sparsebeam_cli.io.tables.numbers import Table, to_number
+from sparsebeam_cli.io.tables.channel_order import refuse_disorder
+from sparsebeam_cli.io.tables.lengths import METRES, axis_of, stated_units, unit_in_name, words_of
+from sparsebeam_cli.io.tables.table import Table, to_number
 
-_METRES = {
-    "mm|millimet(?:er|re)s?": 1e-3,
-    "cm|centimet(?:er|re)s?": 1e-2,
-    "m|met(?:er|re)s?": 1.0,
-    "inch|inches": 0.0254,
-    "ft|feet": 0.3048,
-}
-_UNIT = "|".join(_METRES)
-_FILLER = "(?:mic|microphone|pos|position|coord|coords|coordinate|koordinate|axis|loc)*"
-_JOINED_NAME = re.compile(rf"{_FILLER}([xyz]){_FILLER}({_UNIT})?")
-# In a title, "in mm" or "[mm]" states the unit, and "500 mm ring" does not.
-_STATED_UNIT = re.compile(
-    rf"(?:\bin\s+|\bunits?\W+|\b[xyz][\s_/]+|[(\[]\s*|^\W*)({_UNIT})(?![\w/^])"
-)
 _ANGLE = re.compile(r"\b(az|azimuth|el|elevation|theta|phi|angle|deg|rad|radius|lat|latitude)\b")
-_NO_COORDINATE = re.compile(r"gain|cal|factor|sens|weight|area|serial|name|desc|comment|note|type")
+_CURVE = re.compile(r"\b(k?hz|freq|frequency|time|db|spl|level|magnitude)\b")
+_THIRD_AXIS = re.compile(
+    r"^$|^(h|d|w|up)\b|height|depth|elev|alt|h(ö|oe|.)he|tiefe|vert|coord|dist"
+)
+_MOST_ROWS_OF_AXES = 20  # in a table with a column for each point
+_NAME_THE_AXES = "give the columns the header x, y, z"
 
 
-def coordinates_m(table: Table) -> Real:
-    """(rows, 3); an axis that the table lacks is 0."""
+class Points(NamedTuple):
+    values: Real  # (N, 3); an axis that the file lacks is 0
+    unit: str | None = None  # if the file states it
+
+
+def coordinates(table: Table, are_channels: bool) -> Points:
+    if len(table.rows) < _MOST_ROWS_OF_AXES and {"x", "y"} <= set(map(axis_of, table.cells(0))):
+        table = table.transposed()
+    table = _without_pandas_header(table)
     numeric = table.numeric_columns()
-    labels = [_axis_of(cell) for cell in table.cells(0)] if len(table.rows) <= 3 else []
-    if labels and None not in labels and 0 not in numeric:
-        values, axes, names = table.values(numeric).T, labels, table.cells(0)
-    elif any(map(_axis_of, table.header)):
+    if any(map(axis_of, table.header)):
         columns = _named_columns(table, numeric)
         names = [table.header[column] for column in columns]
-        values, axes = table.values(columns), [_axis_of(name) for name in names]
+        values, axes = table.values(columns), ["xyz".index(str(axis_of(name))) for name in names]
     else:
-        values = _unnamed_values(table, numeric)
-        axes, names = list("xyz"[: values.shape[1]]), [""] * values.shape[1]
+        columns = _unnamed_columns(table, numeric)
+        values = _unnamed_values(table, columns)
+        names, axes = [""] * values.shape[1], list(range(values.shape[1]))
     if len(set(axes)) < len(axes):
         raise InputError(f"{table.path} names the same axis twice; keep one x, one y and one z.")
-    points_m = np.zeros((len(values), 3))
-    points_m[:, ["xyz".index(str(axis)) for axis in axes]] = values * _metres(table, names)
-    return points_m
+    if are_channels and len(values) == len(table.rows):
+        refuse_disorder(table, columns)
+    units = _units(table, names)
+    points = np.zeros((len(values), 3))
+    points[:, axes] = (
+        values * [METRES[unit] / METRES[units[0]] for unit in units] if units else values
+    )
+    return Points(points, units[0] if units else None)
 
 
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+", name.lower())
-
-
-def _axis_of(name: str) -> str | None:
-    words = _words(name)
-    if joined := _JOINED_NAME.fullmatch("".join(words)):
-        return joined[1]
-    axes = {"x", "y", "z"}.intersection(words)
-    is_other = {"n", "normal", "error", "err", "std", "sigma"}.intersection(words)
-    return axes.pop() if len(axes) == 1 and not is_other else None
+def _without_pandas_header(table: Table) -> Table:
+    """Unless they have names, pandas heads its columns 0, 1, 2. Its floats always have a point."""
+    first, *others = table.rows
+    is_header = (
+        not table.header
+        and first.cells in (["0", "1"], ["0", "1", "2"])
+        and others
+        and any(all("." in row.cells[at] for row in others) for at in (0, 1))
+    )
+    return replace(table, rows=others) if is_header else table
 
 
 def _named_columns(table: Table, numeric: list[int]) -> list[int]:
-    columns = [column for column, name in enumerate(table.header) if _axis_of(name)]
+    columns = [column for column, name in enumerate(table.header) if axis_of(name)]
     # A title such as "x y z coordinates" over an index can pass for a header.
-    doubtful = len(columns) < 3 or table.counts_rows(columns[0])
-    for column in sorted(set(numeric) - set(columns)):
-        name = table.header[column]
-        if table.is_named_index(column):
-            table.refuse_unsorted(column)
-        elif doubtful and not (table.counts_rows(column) or _NO_COORDINATE.search(name.lower())):
-            raise InputError(
-                f"Column {column + 1} of {table.path} ({name or 'unnamed'}) could be a coordinate; "
-                "name the columns x, y and z, or remove it."
-            )
+    if len(columns) < 3 or table.counts_rows(columns[0]):
+        for column in sorted(set(numeric) - set(columns)):
+            name = table.header[column]
+            if _THIRD_AXIS.search(" ".join(words_of(name))) and not table.counts_rows(column):
+                raise InputError(
+                    f"Column {column + 1} of {table.path} ({name or 'unnamed'}) could be a "
+                    "coordinate; name the columns x, y and z, or remove it."
+                )
     return columns
 
 
-def _unnamed_values(table: Table, numeric: list[int]) -> Real:
-    fix = "give the columns the header x, y, z"
-    if _ANGLE.search(" ".join(_words(" ".join(table.header)))):
-        raise InputError(f"{table.path} seems to hold angles; convert them, and {fix}.")
+def _unnamed_columns(table: Table, numeric: list[int]) -> list[int]:
+    header = " ".join(words_of(" ".join(table.header)))
+    if _ANGLE.search(header):
+        raise InputError(f"{table.path} seems to hold angles; convert them, and {_NAME_THE_AXES}.")
+    if len(numeric) > 1 and _CURVE.search(header):
+        raise _curve_error(table)
     for note in table.notes:
-        axes = [word for word in _words(note) if word in ("x", "y", "z")]
+        axes = [word for word in words_of(note) if word in ("x", "y", "z")]
         if len(axes) == len(set(axes)) and axes != sorted(axes):
-            raise InputError(f"The header of {table.path} does not match its columns; {fix}.")
+            raise InputError(
+                f"The header of {table.path} does not match its columns; {_NAME_THE_AXES}."
+            )
     for column in (numeric[0], numeric[-1]):
         if len(numeric) > 2 and _is_index(table, column, len(numeric)):
-            table.refuse_unsorted(column)
-            numeric = [other for other in numeric if other != column]
-            break
-    else:
-        if len(table.rows) in (2, 3) and len(numeric) > 3 and (table.values(numeric) % 1).any():
-            return table.values(numeric).T  # one column for each point, as MATLAB users keep them
-    if len(numeric) not in (2, 3):
-        table.values(numeric)  # a faulty line is the likelier cause, and the better message
+            return [other for other in numeric if other != column]
+    return numeric
+
+
+def _unnamed_values(table: Table, columns: list[int]) -> Real:
+    values = table.values(columns)
+    if len(values) in (2, 3) and len(columns) > 3 and (values % 1).any():
+        return values.T  # one column for each point, as MATLAB users keep them
+    if len(columns) not in (2, 3):
         raise InputError(
-            f"{table.path} has {len(numeric)} column{'s' * (len(numeric) > 1)} of numbers, where "
-            f"x, y and perhaps z are expected; {fix}."
+            f"{table.path} has {len(columns)} column{'s' * (len(columns) > 1)} of numbers, where "
+            f"x, y and perhaps z are expected; {_NAME_THE_AXES}."
         )
-    values = table.values(numeric)
     # Were the count an index, whole-metre steps along a line would leave all points in one place.
     distinct_without = len(np.unique(values[:, 1:], axis=0)) == len(values) > 2
-    if distinct_without and table.counts_rows(numeric[0]):
-        raise InputError(f"The first column of {table.path} could be an index or x; {fix}.")
+    if distinct_without and table.counts_rows(columns[0]):
+        raise InputError(
+            f"The first column of {table.path} could be an index or x; {_NAME_THE_AXES}."
+        )
+    spans = np.ptp(values, axis=0)
+    rises_as_frequencies_do = (
+        spans[0] > 2000 and values[0, 0] >= 0 and (np.diff(values[:, 0]) > 0).all()
+    )
+    if (
+        rises_as_frequencies_do
+        and 0 < spans[1:].max() < 0.05 * spans[0]
+        and not _units(table, [""])
+    ):
+        raise _curve_error(table)
     return values
+
+
+def _curve_error(table: Table) -> InputError:
+    return InputError(
+        f"{table.path} seems to hold a curve, such as a frequency response, and is no geometry; "
+        f"if it does hold positions, {_NAME_THE_AXES}."
+    )
 
 
 def _is_index(table: Table, column: int, n_numeric: int) -> bool:
@@ -115,35 +140,22 @@ def _is_index(table: Table, column: int, n_numeric: int) -> bool:
     )
 
 
-def _metres(table: Table, names: list[str]) -> Real:
-    """The length of each column's unit. One that is named once holds for all."""
-    own = [_unit_of(name, table) for name in names]
+def _units(table: Table, names: list[str]) -> list[str]:
+    """Of each column, or none at all. One that is named once holds for all."""
+    own = list(map(unit_in_name, names))
+    for name, unit in zip(names, own, strict=True):
+        if not unit and re.search(
+            r"[(\[].*[)\]]|\b(.m|deg|rad|px)$", name.lower().replace("_", " ")
+        ):
+            raise InputError(f"The unit of {name!r} in {table.path} is not known; use m, cm or mm.")
     stated = set(filter(None, own))
     if not stated:
-        notes = list(table.notes)
-        for column, name in enumerate(table.header):
-            notes += table.cells(column) if "unit" in name.lower() else []
-        units = (unit for note in notes for unit in _STATED_UNIT.findall(note.lower()))
-        stated = set(map(_length_m, units)) or {1.0}
+        listed = [
+            at for at, name in enumerate(table.header) if words_of(name) in (["unit"], ["units"])
+        ]
+        stated = stated_units({*table.notes, *(cell for at in listed for cell in table.cells(at))})
     if len(stated) > 1 and None in own:
         raise InputError(
             f"{table.path} names several units; write each column's in its header, as in x_mm."
         )
-    return np.array([length_m or min(stated) for length_m in own])
-
-
-def _unit_of(name: str, table: Table) -> float | None:
-    words = _words(name)
-    joined = _JOINED_NAME.fullmatch("".join(words))
-    for word in [joined[2] or ""] if joined else reversed(words):
-        if re.fullmatch(_UNIT, word):
-            return _length_m(word)
-    if words[-1:] == ["in"]:
-        return _length_m("inch")
-    if re.search(r"[(\[].*[)\]]|\b(.m|deg|rad|px)$", name.lower().replace("_", " ")):
-        raise InputError(f"The unit of {name!r} in {table.path} is not known; use m, cm or mm.")
-    return None
-
-
-def _length_m(unit: str) -> float:
-    return next(length_m for names, length_m in _METRES.items() if re.fullmatch(names, unit))
+    return [unit or min(stated) for unit in own] if stated else []

@@ -1,7 +1,6 @@
 """Positions of microphones and of candidate sources, in metres."""
 
 import contextlib
-import io
 import json
 import re
 from pathlib import Path
@@ -10,93 +9,133 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Real
 from sparsebeam_cli.errors import InputError
-from sparsebeam_cli.io.files import opened, read_text
-from sparsebeam_cli.io.tables.acoular_xml import is_xml, pos_attributes
-from sparsebeam_cli.io.tables.coordinates import coordinates_m
+from sparsebeam_cli.io.formats import file_format
+from sparsebeam_cli.io.hdf5 import reading
+from sparsebeam_cli.io.tables.acoular_xml import is_xml, pos_attributes, xml_notes
+from sparsebeam_cli.io.tables.channel_order import refuse_unless_ascending
+from sparsebeam_cli.io.tables.coordinates import Points, coordinates
+from sparsebeam_cli.io.tables.lengths import METRES, stated_units, unit_in_name
+from sparsebeam_cli.io.tables.meshes import MESH_FORMATS, read_mesh
 from sparsebeam_cli.io.tables.numbers import parse_table
-from sparsebeam_cli.limits import MAX_CHANNELS, MAX_GRID_POINTS, MAX_TABLE_BYTES, refuse_above
+from sparsebeam_cli.io.tables.stored_points import stored_points
+from sparsebeam_cli.io.tables.text import read_text
+from sparsebeam_cli.limits import (
+    MAX_CHANNEL_TABLE_BYTES,
+    MAX_CHANNELS,
+    MAX_GRID_POINTS,
+    MAX_TABLE_BYTES,
+    refuse_above,
+)
+from sparsebeam_cli.physics.array_shape import array_shape
 
-_JSON_KEYS = ("microphones", "mics", "positions", "positions_m", "points")
-_MESH_FORMATS = {
-    **{".stl": "stl", ".obj": "obj", ".ply": "ply", ".off": "off", ".vtk": "vtk", ".vtu": "vtu"},
-    **{".msh": "gmsh", ".inp": "abaqus", ".bdf": "nastran", ".nas": "nastran"},
-}
-_CORNERS = {"line": 2, "triangle": 3, "quad": 4, "polygon": None}
+_JSON_KEY = re.compile(r"(microphones|mics|positions|points)(_[a-z]+)?", re.IGNORECASE)
+_ARRAY_FORMATS = ("NPY", "NPZ", "MAT", "HDF5")
+_LEAST_APERTURE_M = 0.005
+# Towed and moored arrays really are hundreds of metres long.
+_MOST_SPACING_M = {"air": 2.5, "water": 40.0}
 
 
 def read_positions(path: Path) -> Real:
-    """(M, 3), from Acoular XML, a table or JSON."""
-    positions_m = _listed_points(path)
-    refuse_above(MAX_CHANNELS, len(positions_m), f"microphones in {path}", "check the file")
-    return positions_m
+    """(M, 3) in metres."""
+    return in_metres(read_geometry(path))
+
+
+def read_geometry(path: Path, units: str | None = None) -> Points:
+    """`units` is for a file that does not state its own."""
+    points = _listed_points(path, are_channels=True)
+    fix = "check the file, or give a list of points as grid.file"
+    refuse_above(MAX_CHANNELS, len(points.values), f"microphones in {path}", fix)
+    if units and points.unit and METRES[units] != METRES[points.unit]:
+        raise InputError(
+            f"{path} is in {points.unit} by its own account, but array.units is {units}; "
+            "correct one of them."
+        )
+    return points._replace(unit=points.unit or units)
 
 
 def read_points(path: Path) -> tuple[Real, list[list[int]] | None]:
     """(N, 3) points, and the corners of each face if the file is a surface mesh."""
-    is_mesh = path.suffix.lower() in _MESH_FORMATS
-    points_m, faces = _mesh(path) if is_mesh else (_listed_points(path), None)
+    if path.suffix.lower() in MESH_FORMATS:
+        points_m, faces = read_mesh(path)
+    else:
+        points_m, faces = in_metres(_listed_points(path, are_channels=False)), None
     refuse_above(MAX_GRID_POINTS, len(points_m), f"points in {path}", "use a coarser mesh")
     return points_m, faces
 
 
-def _listed_points(path: Path) -> Real:
-    text = read_text(path)
+def in_metres(points: Points) -> Real:
+    return points.values * METRES[points.unit or "m"]
+
+
+def size_doubt(
+    geometry: Points, name: str, fluid: str = "air", wavelength_m: float = 0.0
+) -> str | None:
+    """A sentence if the size suggests a wrong unit. `wavelength_m` is the shortest in use."""
+    shape = array_shape(in_metres(geometry))
+    if 0 < shape.aperture_m < _LEAST_APERTURE_M and geometry.unit != "m":
+        return (
+            f"The array in {name} is only {1000 * shape.aperture_m:.2g} mm across, so its unit "
+            "looks wrong; correct that, or if the size is right, give metres and array.units: m."
+        )
+    if geometry.unit is None and shape.spacing_m > max(_MOST_SPACING_M[fluid], 2 * wavelength_m):
+        return (
+            f"The array in {name} is {shape.aperture_m:.0f} m across with {shape.spacing_m:.0f} m "
+            "between neighbours, so its positions look like millimetres or centimetres; name the "
+            "unit in array.units (mm, cm or m) or in the header, as in x_mm."
+        )
+    return None
+
+
+def holds_only_a_geometry(path: Path) -> bool:
+    """Whether a small file that is named like a recording, such as mics.npy, holds positions."""
+    with contextlib.suppress(InputError):
+        kind, size = file_format(path), path.stat().st_size
+        is_matlab = kind == "HDF5" and path.suffix.lower() == ".mat" and not _has_spectra(path)
+        if (kind in ("NPY", "NPZ", "MAT") or is_matlab) and size <= 32 * MAX_CHANNELS:
+            return len(read_geometry(path).values) > 1
+    return False
+
+
+def _has_spectra(path: Path) -> bool:
+    with reading.open_hdf5(path) as file:
+        return "frequency_hz" in file
+
+
+def _listed_points(path: Path, are_channels: bool) -> Points:
+    most_bytes = MAX_CHANNEL_TABLE_BYTES if are_channels else MAX_TABLE_BYTES
+    if path.is_file() and (kind := file_format(path)) in _ARRAY_FORMATS:
+        return stored_points(path, kind, most_bytes)
+    text = read_text(path, most_bytes)
     if is_xml(text):
-        return pos_attributes(text, path, ("x", "y", "z"))
+        values, names = pos_attributes(text, path, ("x", "y", "z"))
+        if are_channels:
+            refuse_unless_ascending(names, path, "the Name attributes", "remove those")
+        return Points(values, _single_unit(stated_units(xml_notes(text)), path))
     if re.match(r"\s*(\{|\[\s*[\[{])", text):
         return _json_points(text, path)
-    return coordinates_m(parse_table(text, path, one_column_likely=False))
+    return coordinates(parse_table(text, path, one_column_likely=False), are_channels)
 
 
-def _json_points(text: str, path: Path) -> Real:
+def _single_unit(units: set[str], path: Path) -> str | None:
+    if len(units) > 1:
+        raise InputError(f"{path} names several units; keep the one of its positions.")
+    return min(units, default=None)
+
+
+def _json_points(text: str, path: Path) -> Points:
     with contextlib.suppress(ValueError, TypeError, StopIteration, RecursionError, OverflowError):
-        content = json.loads(text)
+        content, unit = json.loads(text), None
         if isinstance(content, dict):
-            content = next(value for key, value in content.items() if key.lower() in _JSON_KEYS)
-        points_m = np.array(content, float)
-        if points_m.shape[1:] in ((2,), (3,)) and np.isfinite(points_m).all():
-            return np.pad(points_m, ((0, 0), (0, 3 - points_m.shape[1])))
+            key = next(filter(_JSON_KEY.fullmatch, content))
+            stated = [str(content[each]) for each in content if each.lower() in ("unit", "units")]
+            content, unit = (
+                content[key],
+                next(filter(None, map(unit_in_name, [key, *stated])), None),
+            )
+        values = np.array(content, float)
+        if values.shape[1:] in ((2,), (3,)) and np.isfinite(values).all():
+            return Points(np.pad(values, ((0, 0), (0, 3 - values.shape[1]))), unit)
     raise InputError(
         f"{path} is not valid JSON with a list of [x, y, z]; "
         'write one, alone or under the key "microphones".'
     )
-
-
-def _mesh(path: Path) -> tuple[Real, list[list[int]] | None]:
-    import meshio
-
-    with opened(path):
-        refuse_above(MAX_TABLE_BYTES, path.stat().st_size, f"bytes in {path}", "use a coarser mesh")
-    kind = _MESH_FORMATS[path.suffix.lower()]
-    try:
-        # The format's own reader, because meshio.read prints and exits on a faulty file.
-        with contextlib.redirect_stderr(io.StringIO()), np.errstate(all="ignore"):
-            mesh = getattr(meshio, kind).read(str(path))
-        points_m = np.asarray(mesh.points, float)[:, :3]
-        cells = [
-            np.asarray(block.data)[:, : _CORNERS[shape]]
-            for block in mesh.cells
-            if (shape := block.type.rstrip("0123456789")) in _CORNERS and len(block.data)
-        ]
-        valid = all(corners.min() >= 0 and corners.max() < len(points_m) for corners in cells)
-    except Exception:  # meshio's readers raise whatever their parsing runs into
-        valid = False
-    if not (valid and len(points_m) and np.isfinite(points_m).all()):
-        raise InputError(f"{path} is not a valid {kind.upper()} mesh; export it again.")
-    points_m = np.pad(points_m, ((0, 0), (0, 3 - points_m.shape[1])))
-    cells = [corners for corners in cells if corners.shape[1] > 2] or cells
-    if not cells:
-        return points_m, None
-    return _joined(points_m, cells)
-
-
-def _joined(points_m: Real, cells: list[np.ndarray]) -> tuple[Real, list[list[int]]]:
-    """Each corner once, in the file's order: STL repeats it for every face that shares it."""
-    used = np.unique(np.concatenate([corners.ravel() for corners in cells]))
-    tolerance_m = 1e-7 * np.ptp(points_m, axis=0).max() or 1.0
-    places = np.rint((points_m[used] - points_m.min(axis=0)) / tolerance_m)
-    _, first, place = np.unique(places, axis=0, return_index=True, return_inverse=True)
-    renumbered = np.zeros(len(points_m), int)
-    renumbered[used] = np.argsort(np.argsort(first))[place.ravel()]
-    faces = [face for corners in cells for face in renumbered[corners].tolist()]
-    return points_m[used[np.sort(first)]], faces

@@ -1,105 +1,29 @@
 """Tables of numbers as people and spreadsheets save them: the one reader under all text inputs."""
 
 import csv
-import math
 import re
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Real
 from sparsebeam_cli.errors import InputError
-from sparsebeam_cli.io.files import read_text
+from sparsebeam_cli.io.tables.channel_order import refuse_unless_ascending
+from sparsebeam_cli.io.tables.table import SAMPLE_LINES, Row, Table, is_value, to_number
+from sparsebeam_cli.io.tables.text import read_text
 
-_SAMPLE_LINES = 2000  # from which the layout is told
 _SAMPLE_CHARACTERS = 50_000
 _HEADER_LINES = 20
 _COMMENT = re.compile(r"""\s*"?(#(?!\d+\s*[,;\t]|[A-Z/0]{3,}[!?]|N/A)+|%+|//|!)""")
 _TRAILING_COMMENT = re.compile(r"(?<=\d)\s+(#|%|//)(?![A-Z/0]{3,})[^\"]*$")
-_NUMBER = re.compile(r"[+-]?(\d+(\.\d*|,\d+)?|[.,]\d+)([eE][+-]?\d+)?")
-_NO_VALUE = re.compile(r"[+-]?(nan|inf|infinity)|#[a-z/0]+[!?]?|n/?a|null", re.IGNORECASE)
 _FAULTY_NUMBER = re.compile(r"[-+.]*\d[-+.,'\d ]*(?<![,])[^\W\d]{0,2}")
+_PANDAS_HEADER = re.compile(r"([,;\t])0(\1[1](\1[2])?)?")  # over an index and columns without names
 _WORD = re.compile(r"[^\W\d]{3}")
 _DATE_OR_TIME = re.compile(r"\d[-/]\d+[-/]\d|\d:\d\d|\d\.\d+\.\d{4}$")
 _PROSE = re.compile(r"\b\d+\b|(\S+ ){4}")
 _SUMMARY_LABELS = ("total", "sum", "mean", "average")
-_GROUPED = re.compile(r"[+-]?[1-9]\d?[.,]\d{3}")
 _DETACHED_UNIT = re.compile(r"\s+(?=[(\[])|\s*/\s*|\s+in\s+(?=[cm]?m\b)|\s+(?=[cm]?m\b)")
 _UNIT_ALONE = re.compile(r"[(\[].*[)\]]|[cm]?m|in|-|", re.IGNORECASE)
-_INDEX_NAME = re.compile(
-    r"(mic|microphone|channel|chan|ch|sensor|point)?(index|idx|id|no|nr|num|number|n|i)?"
-    r"|name|label|unnamed"
-)
-
-
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
-
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    path: Path
-    header: list[str]  # one name for each column, or none at all
-    rows: list[Row]  # all of one width
-    notes: list[str]  # every other line: titles, the header, comments
-
-    def cells(self, column: int) -> list[str]:
-        return [row.cells[column] for row in self.rows]
-
-    def numeric_columns(self) -> list[int]:
-        """Those with any number in them: their other cells are faults, not text."""
-        columns = zip(*(row.cells for row in self.rows[:_SAMPLE_LINES]), strict=True)
-        return [at for at, cells in enumerate(columns) if any(map(_is_value, cells))]
-
-    def counts_rows(self, column: int) -> bool:
-        """Whether a column holds successive whole numbers, in any order."""
-        values = np.sort([to_number(cell) for cell in self.cells(column)])
-        return bool(values[0] >= 0 and values[0] % 1 == 0 and (np.diff(values) == 1).all())
-
-    def is_named_index(self, column: int) -> bool:
-        """Whether whole numbers stand under a name such as channel, or under none as in pandas."""
-        if not self.header or not all(to_number(cell) % 1 == 0 for cell in self.cells(column)):
-            return False
-        name = re.sub("[^a-z]", "", self.header[column].lower())
-        return bool(_INDEX_NAME.fullmatch(name)) if name else self.counts_rows(column)
-
-    def refuse_unsorted(self, column: int) -> None:
-        """Either the rows or their numbers could give the order, so the two must agree."""
-        values = [to_number(cell) for cell in self.cells(column)]
-        if self.counts_rows(column) and values != sorted(values):
-            raise InputError(
-                f"The rows of {self.path} are not in the order of their numbers in column "
-                f"{column + 1}; sort them into channel order, or remove that column."
-            )
-
-    def values(self, columns: list[int]) -> Real:
-        """(rows, columns), refused unless every cell is a number that can be read one way."""
-        cells = [row.cells[column] for row in self.rows for column in columns]
-        values = np.array([to_number(cell) for cell in cells])
-
-        def refusal(at: int, fault: str, fix: str) -> InputError:
-            row, column = divmod(at, len(columns))
-            found = f"has {cells[at][:40]!r}" if cells[at] else "is empty"
-            return InputError(
-                f"Line {self.rows[row].line} of {self.path} {found} in column "
-                f"{columns[column] + 1}{fault}; {fix}."
-            )
-
-        for at in np.flatnonzero(~np.isfinite(values)).tolist():
-            raise refusal(at, "", "write a plain number there")
-        commas, points = ([at for at, cell in enumerate(cells) if mark in cell] for mark in ",.")
-        fix = "use one decimal mark and no thousands separator"
-        if commas and points:
-            raise refusal(min(commas, points, key=len)[0], ", unlike its other numbers", fix)
-        marked = commas or points
-        grouped = marked and all(_GROUPED.fullmatch(cells[at]) for at in marked)
-        if grouped and 100 <= abs(values).max() < 1000:
-            raise refusal(marked[0], ", which could count thousands", fix)
-        return values.reshape(len(self.rows), len(columns))
 
 
 def read_numbers(path: Path) -> list[float] | list[list[float]]:
@@ -107,15 +31,10 @@ def read_numbers(path: Path) -> list[float] | list[list[float]]:
     table = parse_table(read_text(path), path, one_column_likely=True)
     columns = table.numeric_columns()
     if len(columns) > 1 and table.is_named_index(columns[0]) and table.counts_rows(columns[0]):
-        table.refuse_unsorted(columns.pop(0))
+        refuse_unless_ascending(table.cells(columns.pop(0)), path, "the first column", "remove it")
     values = table.values(columns)
     numbers: list[float] = (values.ravel() if 1 in values.shape else values).tolist()
     return numbers
-
-
-def to_number(cell: str) -> float:
-    """NaN unless the cell is a plain number, with a decimal point or comma."""
-    return float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else math.nan
 
 
 def parse_table(text: str, path: Path, one_column_likely: bool) -> Table:
@@ -127,6 +46,9 @@ def parse_table(text: str, path: Path, one_column_likely: bool) -> Table:
         for at, line in lines.items()
         if not _COMMENT.match(line)
     }
+    if content and _PANDAS_HEADER.fullmatch(content[first := min(content)]):
+        del content[first]
+        lines[first] = re.sub(r"\d", "_", lines[first])
     n_sampled = max(_HEADER_LINES, _SAMPLE_CHARACTERS * len(lines) // (len(text) + 1))
     separator = _separator(list(content.values())[:n_sampled], path, one_column_likely)
     body = _body([Row(at, _split(line, separator)) for at, line in content.items()], path)
@@ -141,12 +63,8 @@ def parse_table(text: str, path: Path, one_column_likely: bool) -> Table:
     return Table(path, _header(above, separator, body), body, notes)
 
 
-def _is_value(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell) or _NO_VALUE.fullmatch(cell))
-
-
 def _value_columns(cells: list[str]) -> tuple[int, ...]:
-    return tuple(at for at, cell in enumerate(cells) if _is_value(cell))
+    return tuple(at for at, cell in enumerate(cells) if is_value(cell))
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -236,7 +154,7 @@ def _may_be_a_row(cells: list[str], model: list[str], usual: tuple[int, ...]) ->
     meant = [cells[at] for at in usual if at < len(cells) and cells[at]]
     if any(_DATE_OR_TIME.search(cell) for cell in meant):
         return False
-    n_numbers = sum(_is_value(cell) or bool(_FAULTY_NUMBER.fullmatch(cell)) for cell in meant)
+    n_numbers = sum(is_value(cell) or bool(_FAULTY_NUMBER.fullmatch(cell)) for cell in meant)
     same_width = len(cells) == len(model)
     if len(usual) == 1:
         return n_numbers == 1 and same_width
@@ -245,7 +163,7 @@ def _may_be_a_row(cells: list[str], model: list[str], usual: tuple[int, ...]) ->
     if n_numbers == 1 and not any(re.search(r"\d[.,]\d", cell) for cell in meant):
         return False  # a count, or a title such as "Array 2"
     has_words = any(
-        _WORD.search(cell) and not _is_value(cell) for cell in cells[: usual[-1] + 1][usual[0] :]
+        _WORD.search(cell) and not is_value(cell) for cell in cells[: usual[-1] + 1][usual[0] :]
     )
     return n_numbers >= len(usual) - 1 and (same_width or not has_words)
 
@@ -266,12 +184,12 @@ def _header(above: list[str], separator: str, body: list[Row]) -> list[str]:
 
 def _fitted_names(line: str, separator: str, body: list[Row]) -> list[str]:
     names = _split(_DETACHED_UNIT.sub("_", line) if separator == " " else line, separator)
-    columns = list(zip(*(row.cells for row in body[:_SAMPLE_LINES]), strict=True))
+    columns = list(zip(*(row.cells for row in body[:SAMPLE_LINES]), strict=True))
     if len(names) == len(columns):
         return names
     given = [name for name in names if name]
     filled = [at for at, cells in enumerate(columns) if any(cells)]
-    numeric = [at for at in filled if any(map(_is_value, columns[at]))]
+    numeric = [at for at in filled if any(map(is_value, columns[at]))]
     # Tabs that align, names for the numbers alone, or none for the row labels as in R.
     labelled = (
         len(filled) > 2

@@ -1,0 +1,1 @@
+"""Recordings that are not audio files: matrices, and formats with an array for each channel."""
