@@ -147,6 +147,8 @@ def _parse(text: bytes | str, name: str) -> Any:
         place = f"{name}, line {mark.line + 1}" if mark and isinstance(text, bytes) else name
         problem = " ".join(str(getattr(error, "problem", error)).split())
         fix = "indent with spaces, not tabs" if "'\\t'" in problem else "correct the YAML there"
+        if isinstance(text, bytes) and ":\N{NO-BREAK SPACE}".encode() in text:
+            fix = "replace the no-break spaces after its colons with plain ones"
         raise InputError(f"{place}: {problem}; {fix}.") from None
     except (ValueError, TypeError) as error:
         raise InputError(f"{name}: {error}; correct the YAML, or put the text in quotes.") from None

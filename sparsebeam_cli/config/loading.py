@@ -1,5 +1,6 @@
 """From a config file to a config that needs no other small file."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.tables.calibration import read_calibration, refuse_decibels
 from sparsebeam_cli.io.tables.coordinates import Points
 from sparsebeam_cli.io.tables.geometry import in_metres, read_geometry, read_points, size_doubt
+from sparsebeam_cli.io.tables.table import to_number
 from sparsebeam_cli.limits import MAX_CHANNELS, refuse_above
 
 Placed = TypeVar("Placed", bound=GridSection)
@@ -95,6 +97,11 @@ def with_points_read(grid: Placed, document: Document) -> Placed:
 def _with_files_read(section: Input, document: Document) -> Input:
     calibration = section.calibration
     if isinstance(calibration, str):
+        if math.isfinite(to_number(calibration)):
+            raise InputError(
+                f"{document.place_of(('input', 'calibration'))}: input.calibration is the text "
+                f"{calibration!r}; write the number without quotes, with a decimal point."
+            )
         calibration = read_calibration(document.locate(calibration)).tolist()
     elif isinstance(calibration, list):
         refuse_decibels(calibration, "input.calibration")

@@ -30,8 +30,8 @@ def inputs_by_name(folder: Path) -> list[Path]:
 
 
 def folded_name(name: str) -> str:
-    """The same for sampleRate, sample_rate and "Sample Rate"."""
-    return re.sub(r"[\s_]", "", name.lower())
+    """The same for sampleRate, sample_rate and "Sample Rate", and for fs_hz and "fs [Hz]"."""
+    return re.sub(r"[\s_()\[\]]", "", name.lower())
 
 
 @contextmanager

@@ -21,6 +21,7 @@ from sparsebeam_cli.io.results import file_kind
 from sparsebeam_cli.io.tables.geometry import holds_only_a_geometry
 
 STANDARD_INPUT = Path("-")
+_SIDECAR_SUFFIXES = (".npy", ".npz", ".raw", ".pcm")  # beside mono files, they are no channels
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,8 +90,9 @@ def _in_folder(folder: Path) -> list[InputRef]:
     files = [path for path in files if not holds_only_a_geometry(path)]
     if not files:
         raise InputError(f"The folder {folder} holds no recordings; name the one that does.")
-    if len(files) > 1 and all(map(is_mono_audio, files)):
-        return [replace(file_input(*files), name=str(folder))]
+    channels = [path for path in files if path.suffix.lower() not in _SIDECAR_SUFFIXES]
+    if len(channels) > 1 and all(map(is_mono_audio, channels)):
+        return [replace(file_input(*channels), name=str(folder))]
     return [file_input(path) for path in files]
 
 

@@ -32,7 +32,7 @@ def test_a_delayed_tone_has_its_place_and_level_at_any_scale(method, scale):
     samples *= np.linalg.norm(MICS_M.mean(axis=0) - source_m) / distances_m
     samples += 0.03 * rng.standard_normal(samples.shape)
     config = {
-        "input": {"sample_rate_hz": RATE_HZ},
+        "input": {"sample_rate_hz": RATE_HZ, "calibration": 1},
         "array": {"positions": MICS_M},
         "grid": plane(),
         "spectrum": {"block_size": 256, "range_hz": [1900, 2100], "bands": "total"},

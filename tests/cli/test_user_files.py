@@ -254,6 +254,7 @@ def test_mono_files_keep_the_order_given(folder, mapped, clean):
     for at, name in enumerate(names):
         shutil.copy(name, f"take/{at}.wav")
     np.save("take/mics.npy", MICS_M)
+    np.save("take/gains.npy", np.ones(16))
     assert_allclose(mapped("take", array={"positions": "take/mics.npy"})[0], clean, rtol=1e-6)
 
 

@@ -85,6 +85,9 @@ def test_a_config_as_users_save_it_is_the_clean_one(load, text):
         ("  bands", "  window: hann\n  bands", ["line 11", "duplicate"]),
         ("  bands", "  Window: hann\n  bands", ["window is given twice"]),
         ("1e-3", "2024-13-01", ["quotes"]),
+        ("1e-3", '"0.5"', ["line 2", "without quotes"]),
+        ("1e-3", "0,5", ["line 2", "decimal point"]),
+        ("kind: ", "kind:\N{NO-BREAK SPACE}", ["no-break spaces"]),
         ("mics.csv", "gone.csv", ["gone.csv"]),
     ],
 )

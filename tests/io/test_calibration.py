@@ -31,6 +31,7 @@ def factors_in(folder, text):
         "# from the sensitivities in mV/Pa\nsensitivity [Pa/V]\n10\n12.5\n7.25",
         ",0\n0,10.0\n1,12.5\n2,7.25",
         "channel,factor\n1,10\n3,12.5\n7,7.25",
+        "# from sensitivities near 100 mV/Pa\nfactor\n10\n12.5\n7.25",
         "name,Pa/V\nleft,10\nmiddle,12.5\nright,7.25",
         '<Calib><pos factor="10"/><pos factor=" 12.5"/><pos factor="7,25"/></Calib>',
     ],
@@ -55,6 +56,11 @@ def test_forms_of_a_calibration_file(tmp_path, text):
         ("mic;cal\n;dB re 1 V/Pa\n1;0,5\n2;0,7", "does not hold factors"),
         ("mic,FS/Pa\n1,0.05\n2,0.04", "does not hold factors"),
         ('<Calib unit="mV/Pa"><pos factor="50"/><pos factor="48"/></Calib>', "does not hold fa"),
+        *(
+            (f"channel,{name}\n1,50.1\n2,48.5", "does not hold factors")
+            for name in ("gainDb", "mV / Pa", "level", "offset", "S [mV Pa-1]", "V/µPa")
+        ),
+        ("# nominal: 50 mV/Pa\n50.1\n49.2", "does not hold factors"),
         ("-26.1\n-25.8\n-26.4", "decibels"),
         ("name,factor\nM2,0.5\nM1,0.7", "not in the order"),
         ("0.1,0.5\n0.2,0.7", "several columns"),

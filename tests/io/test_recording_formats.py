@@ -192,6 +192,12 @@ def test_matlab_structs_cells_and_version_4(path):
     assert_array_equal(read(path.with_suffix(".mat"))[0], SAMPLES)
 
 
+def test_numbered_channels_come_before_a_stray_one(path):
+    variables = BY_NAME | {"accelerometer": np.ones(3000), "Time [s]": TIME_S}
+    samples, _ = read(write_variables(path, "hdf5", variables))
+    assert_array_equal(samples, np.c_[SAMPLES, np.ones(3000)])
+
+
 def test_hdf5_with_a_group_for_each_channel(path):
     with h5py.File(path, "w") as file:
         for name, each in BY_NAME.items():

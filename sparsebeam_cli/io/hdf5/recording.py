@@ -3,14 +3,20 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import h5py
 
 from sparsebeam_cli.io.hdf5 import reading
 from sparsebeam_cli.io.recordings.channels import Channel, channels_recording, refuse_unless_vector
-from sparsebeam_cli.io.recordings.layout import UNIT_NAMES, Layout, find_samples, stated_rate_hz
+from sparsebeam_cli.io.recordings.layout import (
+    UNIT_NAMES,
+    Layout,
+    Lookup,
+    find_samples,
+    stated_rate_hz,
+)
 from sparsebeam_cli.io.recordings.matrix import (
     matrix_recording,
     metadata_with_units,
@@ -27,7 +33,8 @@ def hdf5_recording(file: h5py.File, name: str, layout: Layout) -> Recording:
     datasets = _sample_datasets(file, name, layout)
     kind = "MATLAB 7.3" if reading.is_matlab(datasets[0]) else "HDF5"
     if len(datasets) > 1:
-        channels = [_channel(dataset, name, layout) for dataset in datasets]
+        stated = cache(reading.small_value)  # the channels ask the same of their groups
+        channels = [_channel(dataset, name, layout, stated) for dataset in datasets]
         return channels_recording(channels, name, f"{kind}, a dataset for each channel", layout)
     (samples,) = datasets
     is_acoular = samples.name == "/time_data" and "sample_freq" in samples.attrs
@@ -66,16 +73,16 @@ def _sample_datasets(file: h5py.File, name: str, layout: Layout) -> list[h5py.Da
     return [reading.find(file, path) for path in paths]
 
 
-def _channel(dataset: h5py.Dataset, name: str, layout: Layout) -> Channel:
+def _channel(dataset: h5py.Dataset, name: str, layout: Layout, stated: Lookup) -> Channel:
     refuse_unless_vector(dataset.shape, dataset.name, name)
     axis = dataset.shape.index(dataset.size)
-    n_written, units = reading.written_length(dataset, axis), set(_units(dataset))
+    n_written, units = reading.written_length(dataset, axis), set(_units(dataset, stated))
     return Channel(
         dataset.name,
         n_written,
         dataset.dtype,
         lambda part: reading.read(dataset, (*[0] * axis, part)),
-        layout.sample_rate_hz or _rate_hz(list(_outwards(dataset)), name),
+        layout.sample_rate_hz or _rate_hz(list(_outwards(dataset)), name, stated),
         units.pop() if len(units) == 1 else None,
         damage=_UNWRITTEN if n_written < dataset.size else None,
     )
@@ -87,15 +94,15 @@ def _outwards(node: Any) -> Iterator[Any]:
         yield from _outwards(node.parent)
 
 
-def _rate_hz(nodes: Sequence[Any], name: str) -> float | None:
-    return stated_rate_hz([partial(reading.small_value, node) for node in nodes], name)
+def _rate_hz(nodes: Sequence[Any], name: str, stated: Lookup = reading.small_value) -> float | None:
+    return stated_rate_hz([partial(stated, node) for node in nodes], name)
 
 
-def _units(dataset: h5py.Dataset) -> list[str]:
+def _units(dataset: h5py.Dataset, stated: Lookup = reading.small_value) -> list[str]:
     if "scale_factor" in dataset.attrs:  # netCDF's packing: the unit is not that of these numbers
         return [""]
-    stated = (reading.small_value(node, *UNIT_NAMES) for node in _outwards(dataset))
-    return texts_of(next((each for each in stated if each is not None), None))
+    units = (stated(node, *UNIT_NAMES) for node in _outwards(dataset))
+    return texts_of(next((each for each in units if each is not None), None))
 
 
 def _with_chunk_cache(dataset: h5py.Dataset, axis: int) -> h5py.Dataset:

@@ -82,7 +82,9 @@ def read_spectra(file: h5py.File, name: str, n_channels_hint: int | None) -> Sto
 
     metadata = InputMetadata(
         f"spectra file, {'CSMs' if snapshots is None else 'snapshots'}",
-        power_unit(reading.text(values, "units") or reading.text(file, "units") or "Pa", name),
+        power_unit(
+            reading.text(file if reading.is_matlab(values) else values, "units") or "Pa", name
+        ),
         checked_positions(positions_m, n_channels, name),
     )
     return StoredSpectra(

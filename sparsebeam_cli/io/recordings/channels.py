@@ -33,10 +33,9 @@ def channels_recording(
     stored: Sequence[Channel], name: str, kind: str, layout: Layout
 ) -> Recording:
     """Of the channels that share the commonest sample rate."""
-    ((rate_hz, _),) = Counter(each.sample_rate_hz for each in stored).most_common(1)
-    channels = [
-        each for each in stored if rate_hz is None or each.sample_rate_hz in (rate_hz, None)
-    ]
+    rates_hz = Counter(each.sample_rate_hz for each in stored if each.sample_rate_hz)
+    rate_hz = max(rates_hz, key=rates_hz.__getitem__, default=None)
+    channels = [each for each in stored if each.sample_rate_hz in (rate_hz, None)]
     warnings = []
     if others := [each.name for each in stored if each not in channels]:
         warnings.append(

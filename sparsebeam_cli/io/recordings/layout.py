@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from sparsebeam_cli.errors import InputError
+from sparsebeam_cli.io.files import folded_name
 from sparsebeam_cli.io.ordering import is_alphabetical, meant_order, natural_key, without_numbers
 
 Shapes = Mapping[str, tuple[int, ...]]  # of the arrays of real numbers, in the file's order
@@ -71,12 +72,14 @@ def find_samples(shapes: Shapes, layout: Layout, name: str, keeps_order: bool) -
     (paths,) = candidates
     if len(paths) == 1 or keeps_order or not is_alphabetical(paths):
         return meant_order(paths)
-    if len(set(map(without_numbers, paths))) == len(paths):
+    families = Counter(map(without_numbers, paths))
+    if len(families) == len(paths):
         raise InputError(
             f"{name} does not tell the order of its channels ({_listed(paths)}); "
             "list them in the geometry's order as input.dataset."
         )
-    return sorted(paths, key=natural_key)
+    # The microphones first, and then a tacho or the like.
+    return sorted(paths, key=lambda path: (-families[without_numbers(path)], natural_key(path)))
 
 
 def stated_rate_hz(lookups: Sequence[Lookup], name: str) -> float | None:
@@ -124,7 +127,7 @@ def _candidates(shapes: Shapes) -> list[list[str]]:
     groups: dict[str, list[str]] = {}
     for path, shape in shapes.items():
         is_vector = 1 < sizes[path] == max(shape, default=0)
-        if is_vector and basename(path).lower() not in _TIME_NAMES:
+        if is_vector and folded_name(basename(path)) not in map(folded_name, _TIME_NAMES):
             groups.setdefault(dirname(path), []).append(path)
     alike = [_of_usual_length(paths, sizes) for paths in groups.values()]
     longest = max((sizes[paths[0]] for paths in alike), default=0)

@@ -15,11 +15,12 @@ from sparsebeam_cli.limits import MAX_CHANNEL_TABLE_BYTES
 _FACTOR_NAME = re.compile(r"fa[ck]tor|calib|gain|pa ?/")
 _PASCALS_PER_UNIT = re.compile(r"(?<![a-z/])pa[ _]?(/|per)")
 _OTHER_UNIT = re.compile(
-    r"(?<![a-z])(db(fs|v|u|a|spl)?|de[cz]ibels?|(milli|m|u|\W)?v(olts?)?[ _]?pa|(?<=/)u?pa"
-    r"|per[ _]pa(scal)?|m?v/u?pa)(?![a-z])"
+    r"(?<![a-z])(db(fs|v|u|a|spl)?|de[cz]ibels?|(milli|m|u)?v(olts?)?[ _]?pa)(?![a-z])"
+    r"|(/|per)[ _]?\S?pa(scal)?(?![a-z])|(gain|sens|cal|level|corr|offset|trim)[a-z]*db\b"
 )
 # As in "calibrated at 94 dB", which does not give the table's unit.
-_QUANTITY = re.compile(r"\d ?(db|m?v/pa)[a-z]*")
+_ONE_LEVEL = re.compile(r"\d ?db[a-z]*( ?spl)?")
+_LEVEL_NAME = re.compile(r"level|pegel|offset|(?<![a-z])spl(?![a-z])")
 _SENSITIVITY = re.compile(r"sensitiv|sensibil|empfindlich|(?<![a-z])sens(?![a-z])")
 _FIX = (
     "give the pascals per stored unit (for volts, 1000 over the mV/Pa; for a correction in dB, "
@@ -76,8 +77,12 @@ def _refuse_other_quantities(names: list[str], notes: list[str], path: Path) -> 
         _PASCALS_PER_UNIT.search(note.lower()) for note in notes
     )
     for text in (*names, *notes):
-        is_sensitivity = _SENSITIVITY.search(text.lower()) and (text in names or not says_factor)
-        if is_sensitivity or _OTHER_UNIT.search(_QUANTITY.sub("", text.lower())):
+        said = _ONE_LEVEL.sub("", text.lower())
+        if says_factor and text not in names:
+            # "from sensitivities of 50 mV/Pa" explains the factors, and "unit: mV/Pa" denies them.
+            said = re.sub(r"\d ?m?v ?/ ?pa", "", _SENSITIVITY.sub("", said))
+        is_level = text in names and not says_factor and _LEVEL_NAME.search(said)
+        if is_level or _SENSITIVITY.search(said) or _OTHER_UNIT.search(said):
             raise NotFactorsError(
                 f"{path} does not hold factors but sensitivities or decibels, by its "
                 f"{' '.join(text.split())[:60]!r}; {_FIX}."

@@ -17,6 +17,7 @@ _CURVE = re.compile(r"\b(k?hz|freq|frequency|time|db|spl|level|magnitude)\b")
 _THIRD_AXIS = re.compile(
     r"^$|^(h|d|w|up)\b|height|depth|elev|alt|h(ö|oe|.)he|tiefe|vert|coord|dist"
 )
+_UNKNOWN_UNIT = re.compile(r"\W*units?\W+([^\Wcm]m|microns?|yd|yards?|mils?|px)\W*", re.IGNORECASE)
 _MOST_ROWS_OF_AXES = 20  # in a table with a column for each point
 _NAME_THE_AXES = "give the columns the header x, y, z"
 
@@ -148,10 +149,20 @@ def _units(table: Table, names: list[str]) -> list[str]:
             r"[(\[].*[)\]]|\b(.m|deg|rad|px)$", name.lower().replace("_", " ")
         ):
             raise InputError(f"The unit of {name!r} in {table.path} is not known; use m, cm or mm.")
+    for note in filter(_UNKNOWN_UNIT.fullmatch, table.notes):
+        raise InputError(
+            f"The unit in {note.strip()!r} of {table.path} is not known; use m, cm or mm."
+        )
     stated = set(filter(None, own))
     if not stated:
+        # A column of units that follows another quantity is that quantity's.
+        others = [
+            at for at in table.numeric_columns() if table.header and not axis_of(table.header[at])
+        ]
         listed = [
-            at for at, name in enumerate(table.header) if words_of(name) in (["unit"], ["units"])
+            at
+            for at, name in enumerate(table.header)
+            if words_of(name) in (["unit"], ["units"]) and (at - 1 not in others or at == 1)
         ]
         stated = stated_units({*table.notes, *(cell for at in listed for cell in table.cells(at))})
     if len(stated) > 1 and None in own:

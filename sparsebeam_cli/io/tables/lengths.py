@@ -21,6 +21,7 @@ _SUBJECT = re.compile(
 _NEUTRAL = re.compile(
     "all|alle|the|of|and|are|is|in|given|measured|expressed|note|length|cartesian|array|mics?"
     "|microphones?|mikrofone?|sensors?|hydrophones?|channels?|spiral|ring|grid|points?"
+    "|relative|to|from|with|respect|origin|cent(er|re)|centroid|for|each"
 )
 _UNIT_WORD = re.compile(rf"(?<![^\W_])(?:{'|'.join(_SPELLINGS)})(?![\w/^])")
 _VALUE_FOLLOWS = re.compile(r"[\s)\]]*[:=]?\s*[(\[]?[-+.]?\d")
@@ -35,7 +36,7 @@ def axis_of(name: str) -> str | None:
     if joined := _JOINED_NAME.fullmatch("".join(words)):
         return joined[1]
     axes = {"x", "y", "z"}.intersection(words)
-    is_other = {"n", "normal", "error", "err", "std", "sigma"}.intersection(words)
+    is_other = {"n", "normal", "error", "err", "std", "sigma", "sensitivity"}.intersection(words)
     return axes.pop() if len(axes) == 1 and not is_other else None
 
 
@@ -51,6 +52,8 @@ def stated_units(lines: Iterable[str]) -> set[str]:
     """From "Units: mm" or "positions in cm", and not from "500 mm ring" or "Diameter (mm): 4"."""
     stated = set()
     for line in map(str.lower, lines):
+        line = re.sub(r"(?<=[(\[:=]) *in(?=\W*$)", " inch", line)
+        line = re.sub(r"[,;\t]+(?=[-+ .\d]+($|[,;\t]))", " ", line)  # a value in the next cell
         clauses = [each for each in re.split(r"[,;\t|]|\. | - ", line) if each.strip(' "')]
         for clause in clauses:
             for found in re.finditer(_UNIT_WORD, clause):
