@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsebeam_cli.analysis.clusters import spread_cells
 from sparsebeam_cli.datatypes import Complex, Real, Spectra
 from sparsebeam_cli.physics.propagation import Propagation
 from sparsebeam_cli.problem import Problem
@@ -23,6 +22,7 @@ _MOST_POINTS = 8
 _LEAST_TELLING_MISFIT = 0.2
 _WELL_EXPLAINED = 0.1
 _FEWEST_MICS = 8
+_OWN = 0.5  # the background's largest share of a field that is the sources' own
 # Of the misfit of shuffled channels. The second is for a small array, or for a few snapshots, in
 # which all sources add up to one field that a few points cannot fit.
 _POOR, _SURELY_POOR = 0.65, 0.85
@@ -40,8 +40,8 @@ class _Misfits(NamedTuple):
 
 def check_fit(problem: Problem, may_be_conjugated: bool = True) -> list[str]:
     """`may_be_conjugated` is false for spectra that were computed here from samples."""
-    model, fields = problem.model, _coherent_fields(problem.spectra)
-    may_be_conjugated &= not model.plane_waves
+    model, fields = problem.model, _coherent_fields(problem.spectra, problem.background)
+    may_be_conjugated &= not problem.grid.plane_waves
     n_mics = len(model.mics_m)
     poor = _POOR if n_mics > _FEWEST_MICS and problem.spectra.n_snapshots > 4 else _SURELY_POOR
     if n_mics < _FEWEST_MICS:
@@ -58,7 +58,9 @@ def sampled(model: Propagation) -> Propagation:
     size, most = len(model.points), max(_SAMPLED_ENTRIES // len(model.mics_m), 500)
     if size <= most:
         return model
-    return model.at(model.points[np.unique(spread_cells(size, most))])
+    # Golden-ratio steps, which no row length of a grid falls in with.
+    cells = (np.arange(most) * (np.sqrt(5) - 1) / 2 % 1 * size).astype(int)
+    return model.at(model.points[np.unique(cells)])
 
 
 def _verdict(misfits: _Misfits, poor: float, may_be_conjugated: bool) -> list[str]:
@@ -83,9 +85,16 @@ def _verdict(misfits: _Misfits, poor: float, may_be_conjugated: bool) -> list[st
     return []
 
 
-def _coherent_fields(spectra: Spectra) -> Iterator[tuple[float, Complex]]:
-    """Frequency and principal vector of the strongest bin in each part of the range, top first."""
+def _coherent_fields(
+    spectra: Spectra, background: Spectra | None
+) -> Iterator[tuple[float, Complex]]:
+    """Frequency and principal vector of the strongest bin in each part of the range, top first.
+
+    What the `background` holds need not come from the grid, so it is taken out.
+    """
     strength = spectra.channel_power.sum(axis=1)
+    if background is not None:
+        strength = strength - background.channel_power.sum(axis=1)
     for part in np.array_split(np.arange(len(strength)), min(_BINS, len(strength)))[::-1]:
         strongest = part[strength[part].argmax()]
         # Leakage and rounding are coherent too, but no field.
@@ -95,7 +104,16 @@ def _coherent_fields(spectra: Spectra) -> Iterator[tuple[float, Complex]]:
         power = csm.diagonal().real
         # One noisy channel must not pass for the strongest field.
         scale = 1 / np.sqrt(np.maximum(power, np.median(power[power > 0])))
-        values, vectors = np.linalg.eigh(csm * np.outer(scale, scale))
+        csm = csm * np.outer(scale, scale)
+        if background is not None:
+            quiet = background.select(slice(strongest, strongest + 1)).csm[0]
+            quiet = quiet * np.outer(scale, scale)
+            # Its level differs between two takes, so only a field that owes it little is judged.
+            vector = np.linalg.eigh(csm)[1][:, -1]
+            if np.vdot(vector, quiet @ vector).real > _OWN * np.vdot(vector, csm @ vector).real:
+                continue
+            csm = csm - quiet
+        values, vectors = np.linalg.eigh(csm)
         noise_edge = (1 + np.sqrt(len(csm) / spectra.n_independent)) ** 2
         if values[-1] > min(1.5 * noise_edge * values.mean(), 0.7 * values.sum()):
             yield float(spectra.frequency_hz[strongest]), vectors[:, -1] / scale
@@ -122,12 +140,13 @@ def _left_by_greedy_fit(
 
     It ends before `n_points` once the first field is well explained.
     """
-    transfer = model.transfer(frequency_hz, single=True)
+    transfer = model.transfer(frequency_hz).astype(np.complex64)
+    norms = np.linalg.norm(transfer, axis=0) + 1e-30
     residual = fields / np.linalg.norm(fields, axis=1, keepdims=True)
     bases: list[Complex] = []
     left = []
     for _ in range(n_points):
-        match = abs(residual.conj().astype(np.complex64) @ transfer) / model.column_norms
+        match = abs(residual.conj().astype(np.complex64) @ transfer) / norms
         column = transfer[:, match.argmax(axis=1)].T.astype(complex)
         for basis in bases:
             column -= basis * np.vecdot(basis, column)[:, None]

@@ -3,18 +3,21 @@
 import numpy as np
 
 from sparsebeam_cli.checks.fit import check_fit, sampled
-from sparsebeam_cli.datatypes import Grid, Real
+from sparsebeam_cli.datatypes import Band, Complex, Grid, Real, Spectra
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.physics.medium import Medium
-from sparsebeam_cli.physics.propagation import Paths, Propagation, phasors
+from sparsebeam_cli.physics.propagation import Propagation
 
-__all__ = ["check_fit", "check_geometry", "check_model"]
+__all__ = ["check_aliasing", "check_fit", "check_geometry", "check_model"]
 
 _SAME_PLACE_M = 1e-6
 _TOUCHING_M = 1e-3
 _FARTHEST_M = 1e7
 _FASTEST_GAS_M_S = 1000.0
 _PROBES = 12
+_TRIED_BANDS = 4
+_TRIED_BINS = 8  # of a band
+_UNWRAPPED = 64  # at this fraction of a frequency, neighbours differ by far less than a period
 _GRATING_LOBE = 0.8  # of the main lobe's power
 _MOST_PHASE_SPREAD_RAD = 1.3  # between neighbours, whose transfer vectors then correlate by 0.4
 _FLAT = 0.01  # of the array's largest extent
@@ -49,9 +52,9 @@ def check_geometry(mics_m: Real, medium: Medium, frequency_hz: Real | None = Non
 
 
 def check_model(grid: Grid, model: Propagation, frequency_hz: Real) -> list[str]:
-    """Call it before anything computes `model.paths`, which a point on a microphone breaks."""
+    """Call it before anything asks for columns, which a point on a microphone breaks."""
     warnings = [] if grid.plane_waves else _points_on_the_array(model)
-    warnings += _aliasing(model, frequency_hz) + _coarseness(grid, model, frequency_hz.max())
+    warnings += _coarseness(grid, model, frequency_hz.max())
     return warnings + _ambiguity(grid, model.mics_m)
 
 
@@ -79,44 +82,67 @@ def _points_on_the_array(model: Propagation) -> list[str]:
     return []
 
 
-def _aliasing(model: Propagation, frequency_hz: Real) -> list[str]:
-    delay_s = sampled(model).paths.delay_s
-    delay_s = delay_s - delay_s[0]
-    tried_hz = frequency_hz[np.unique(np.linspace(0, len(frequency_hz) - 1, 4).round().astype(int))]
-    aliased_hz = [value for value in tried_hz[::-1] if _has_grating_lobe(delay_s, value)]
+def check_aliasing(
+    model: Propagation, frequency_hz: Real, bands: list[Band], sample: Spectra | None = None
+) -> list[str]:
+    """A band aliases only if the sound in it does as a whole; `sample` tells where that lies."""
+    power = np.ones(len(frequency_hz))
+    if sample is not None and len(sample.frequency_hz):
+        power = np.interp(frequency_hz, sample.frequency_hz, sample.channel_power.sum(axis=1))
+    model, aliased_hz = sampled(model), []
+    for index in np.unique(np.linspace(0, len(bands) - 1, _TRIED_BANDS).round().astype(int))[::-1]:
+        band = bands[index]
+        below = np.cumsum(power[band.bins] * band.shares)
+        parts = below[-1] * (np.arange(_TRIED_BINS) + 0.5) / _TRIED_BINS
+        if not _has_grating_lobe(model, frequency_hz[band.bins][np.searchsorted(below, parts)]):
+            break
+        aliased_hz.append(band.centre_hz)
     if not aliased_hz:
         return []
     span = f"{aliased_hz[-1]:.0f}" + (f" to {aliased_hz[0]:.0f}" if len(aliased_hz) > 1 else "")
     return [
-        f"Spatial aliasing at {span} Hz: distant grid points look alike to the array, so a single "
-        "bin can show false sources; use lower frequencies, a wide band or a smaller grid."
+        f"Spatial aliasing at {span} Hz: distant grid points look alike to the array, so a narrow "
+        "band can show false sources; use lower frequencies, a wide band or a smaller grid."
     ]
 
 
-def _has_grating_lobe(delay_s: Real, frequency_hz: float) -> bool:
-    """Whether two points' phases agree although their delays differ by whole periods."""
-    n_mics, n_points = delay_s.shape
-    if np.ptp(delay_s, axis=1).max() * frequency_hz < 1:
+def _has_grating_lobe(model: Propagation, frequency_hz: Real) -> bool:
+    """Whether two points' columns agree at these frequencies, though not an octave lower."""
+    middle_hz = float(np.median(frequency_hz))
+    columns = _phases(model, middle_hz)
+    probes = np.linspace(0, columns.shape[1] - 1, _PROBES).astype(int)
+    alike = abs(columns[:, probes].conj().T @ columns) ** 2 > _GRATING_LOBE * len(columns) ** 2
+    probe, other = np.nonzero(alike)
+    pairs = np.array([probes[probe], other])
+
+    def overlap(at_hz: float) -> Real:
+        cells, places = np.unique(pairs, return_inverse=True)
+        columns = _phases(model.at(model.points[cells]), at_hz)
+        first, second = places.reshape(pairs.shape)
+        return abs((columns[:, first].conj() * columns[:, second]).mean(axis=0)) ** 2
+
+    pairs = pairs[:, overlap(middle_hz / 2) < _GRATING_LOBE]  # the main lobe only widens
+    if pairs.size == 0:
         return False
-    columns = phasors(frequency_hz, Paths(delay_s, np.ones_like(delay_s)), single=True)
-    probes = np.linspace(0, n_points - 1, _PROBES).astype(int)
-    probe, other = np.nonzero(
-        abs(columns[:, probes].conj().T @ columns) ** 2 > _GRATING_LOBE * n_mics**2
-    )
-    cycles = frequency_hz * (delay_s[:, other] - delay_s[:, probes[probe]])
-    periods = np.rint(cycles)
-    periods -= periods.mean(axis=0)
     # The lobe's peak must lie inside the grid: half a wavelength between microphones is sound.
-    return bool((np.vecdot(cycles.T, periods.T) > 1.002 * np.vecdot(periods.T, periods.T)).any())
+    has_peaked = overlap(middle_hz / 1.004) > overlap(middle_hz)
+    values_hz, counts = np.unique(frequency_hz, return_counts=True)
+    in_the_band = np.average(list(map(overlap, values_hz)), axis=0, weights=counts)
+    return bool((has_peaked & (in_the_band > _GRATING_LOBE)).any())
+
+
+def _phases(model: Propagation, frequency_hz: float) -> Complex:
+    columns = model.transfer(frequency_hz)
+    return columns * (1 / (abs(columns) + 1e-300))
 
 
 def _coarseness(grid: Grid, model: Propagation, highest_hz: float) -> list[str]:
     if len(grid.edges) == 0 or grid.kind == "points":  # a list of points may be all there is
         return []
-    first, second = grid.edges[:: len(grid.edges) // 500 + 1].T
-    delay_s = model.paths.delay_s
-    spread_s = np.quantile((delay_s[:, first] - delay_s[:, second]).std(axis=0), 0.75)
-    excess = 2 * np.pi * highest_hz * spread_s / _MOST_PHASE_SPREAD_RAD
+    ends = grid.edges[:: len(grid.edges) // 500 + 1].T
+    first, second = (model.at(grid.points[end]).transfer(highest_hz / _UNWRAPPED) for end in ends)
+    spread_rad = _UNWRAPPED * np.quantile(np.angle(first * second.conj()).std(axis=0), 0.75)
+    excess = spread_rad / _MOST_PHASE_SPREAD_RAD
     if excess <= 1:
         return []
     return [

@@ -25,6 +25,7 @@ class Input(Section):
     calibration: Positive | list[float] | str | Calibrator | None = None
     exclude_channels: list[Annotated[int, Field(ge=0)]] = Field(default_factory=list)
     dead_channels: Literal["exclude", "keep"] = "exclude"
+    repair_channels: bool = True
     start_s: NonNegative = 0.0
     duration_s: Positive | None = None
     conjugate: bool = False

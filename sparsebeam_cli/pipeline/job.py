@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sparsebeam_cli.checks.geometry import check_geometry, check_model
+from sparsebeam_cli.checks.geometry import check_aliasing, check_geometry, check_model
+from sparsebeam_cli.checks.repairs import Repair
 from sparsebeam_cli.config.medium import build_medium
 from sparsebeam_cli.config.schema import Config
 from sparsebeam_cli.datatypes import Grid, Spectra
@@ -18,6 +19,7 @@ from sparsebeam_cli.limits import MAX_RESULT_BYTES, refuse_above
 from sparsebeam_cli.physics.propagation import Propagation
 from sparsebeam_cli.pipeline.gathering import InputRef, file_input
 from sparsebeam_cli.pipeline.measurement import Measurement, open_measurement
+from sparsebeam_cli.pipeline.repairing import repaired, repairs_of
 
 _Layout = tuple[Grid, Propagation, list[str]]  # with the warnings about them
 
@@ -56,12 +58,17 @@ class Job:
 def open_job(given: InputRef, config: Config, jobs: int = 1) -> Iterator[Job]:
     """Everything that can be refused without reading the whole input is refused here."""
     with open_measurement(given, config) as measurement:
+        repairs = repairs_of(measurement)
+        measurement = repaired(measurement, repairs)
         grid, model, warnings = _layout(measurement, given.name)
+        plan = measurement.plan
+        aliasing = check_aliasing(model, plan.frequency_hz, plan.bands, measurement.check.sample)
         background, digest = None, ""
         if config.input.background:
             quiet = file_input(Path(config.input.background))
-            background, digest = _background_spectra(quiet, measurement, jobs), quiet.sha256[0]
-        yield Job(given, measurement, grid, model, background, digest, warnings)
+            background = _background_spectra(quiet, measurement, repairs, jobs)
+            digest = quiet.sha256[0]
+        yield Job(given, measurement, grid, model, background, digest, warnings + aliasing)
 
 
 def _layout(measurement: Measurement, name: str) -> _Layout:
@@ -96,7 +103,9 @@ def _layout(measurement: Measurement, name: str) -> _Layout:
     return layout
 
 
-def _background_spectra(given: InputRef, measurement: Measurement, jobs: int) -> Spectra:
+def _background_spectra(
+    given: InputRef, measurement: Measurement, repairs: list[Repair], jobs: int
+) -> Spectra:
     live = set(measurement.channels[measurement.check.alive].tolist())
     config = measurement.config.with_keys(
         input={
@@ -115,4 +124,4 @@ def _background_spectra(given: InputRef, measurement: Measurement, jobs: int) ->
                 f"The background {given.name} has other channels or bins than the input; "
                 "record it with the same array and sample rate."
             )
-        return next(background.frames(jobs))
+        return next(repaired(background, repairs).frames(jobs))

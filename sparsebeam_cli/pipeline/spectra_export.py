@@ -1,6 +1,6 @@
 """One input to one spectra file."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from sparsebeam_cli.config.loading import LoadedConfig
@@ -12,6 +12,7 @@ from sparsebeam_cli.io.results import file_kind
 from sparsebeam_cli.pipeline.gathering import InputRef
 from sparsebeam_cli.pipeline.localize import Progress
 from sparsebeam_cli.pipeline.measurement import open_measurement
+from sparsebeam_cli.pipeline.repairing import repairs_of
 
 
 def export_spectra(
@@ -26,13 +27,15 @@ def export_spectra(
     config = loaded.config.with_keys(input={"dead_channels": "keep"})
     with open_measurement(given, config) as measurement, replacing_hdf5(output) as file:
         (spectra,) = measurement.frames(jobs, lambda share: progress("spectra", share))
+        repairs = repairs_of(measurement)
         origin = replace(
             measurement.origin,
             channels=measurement.channels.tolist(),
             calibration=measurement.calibration.tolist(),
             conjugate=measurement.origin.conjugate or config.input.conjugate,
             warnings=measurement.warnings,
+            repairs=[asdict(each) for each in repairs],
         )
         write_origin(file, origin)
         write_spectra(file, spectra, measurement.positions_m, measurement.unit)
-    return origin.warnings
+    return origin.warnings + [each.warning(applied=False) for each in repairs]

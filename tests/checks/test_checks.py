@@ -4,7 +4,8 @@ import pytest
 import soundfile
 
 from sparsebeam_cli.checks.channels import check_channels
-from sparsebeam_cli.checks.geometry import check_fit, check_geometry, check_model
+from sparsebeam_cli.checks.geometry import check_aliasing, check_fit, check_geometry, check_model
+from sparsebeam_cli.datatypes import Band
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.inputs import open_input
 from sparsebeam_cli.physics import grids
@@ -108,7 +109,8 @@ def test_millimetres_are_told_from_large_arrays():
 
 def model_warnings(mics_m, grid, frequency_hz):
     model = Propagation(mics_m, mics_m.mean(axis=0), grid.points, grid.plane_waves)
-    return " ".join(check_model(grid, model, np.array([frequency_hz])))
+    bins_hz, band = np.array([frequency_hz]), Band(*[frequency_hz] * 3, slice(0, 1), np.ones(1))
+    return " ".join(check_model(grid, model, bins_hz) + check_aliasing(model, bins_hz, [band]))
 
 
 @pytest.mark.parametrize("count", [2, 4, 20])

@@ -6,6 +6,7 @@ With it, the recording's config serves its spectra too, and nothing is applied t
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import h5py
 
@@ -23,6 +24,7 @@ class SpectraOrigin:
     sound_speed_m_s: float | None
     mach: list[float] | None
     warnings: list[str]
+    repairs: list[dict[str, Any]] | None = None  # that the recording showed; not yet made
 
 
 def write_origin(file: h5py.File, origin: SpectraOrigin) -> None:

@@ -1,0 +1,52 @@
+"""The stage that levels, rewires or leaves out channels before any method sees them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sparsebeam_cli.checks.repairs import Repair, find_repairs
+from sparsebeam_cli.pipeline.measurement import Measurement
+
+
+def repairs_of(measurement: Measurement) -> list[Repair]:
+    """A spectra file brings those that its recording showed, unless it is now read otherwise."""
+    origin, check, mics_m = measurement.origin, measurement.check, measurement.positions_m
+    if mics_m is None:
+        return []
+    gains = measurement.calibration / np.array(origin.calibration)[measurement.columns]
+    stored_m = measurement.source.metadata.positions_m
+    as_written = stored_m is not None and np.array_equal(stored_m, mics_m) and (gains == 1).all()
+    if origin.repairs is not None and as_written:
+        return [Repair(**each) for each in origin.repairs]
+    speed_m_s = measurement.config.medium.sound_speed_m_s
+    assert speed_m_s
+    if len(np.unique(mics_m, axis=0)) < len(mics_m) or not np.isfinite(mics_m).all():
+        return []  # the geometry's own check refuses these
+    sample = check.sample
+    if measurement.config.input.conjugate and not origin.conjugate and sample.snapshots is None:
+        sample = replace(sample, stored_csm=sample.csm.conj())
+    return find_repairs(sample, check.sound, gains, measurement.channels, mics_m, speed_m_s)
+
+
+def repaired(measurement: Measurement, repairs: list[Repair]) -> Measurement:
+    """The config stays as it is, so that a rerun finds the same repairs and makes them once."""
+    if not repairs or measurement.positions_m is None:
+        return measurement
+    applied, check = measurement.config.input.repair_channels, measurement.check
+    index = {channel: at for at, channel in enumerate(measurement.channels.tolist())}
+    factors, positions_m = np.ones(len(index)), measurement.positions_m.copy()
+    for repair in (each for each in repairs if applied and each.done):
+        # A background has only the channels that are left.
+        for channel, factor in zip(repair.channels, repair.factors, strict=False):
+            if channel in index:
+                factors[index[channel]] *= factor
+        for channel, place in zip(repair.channels, repair.places, strict=False):
+            if channel in index and place in index:
+                positions_m[index[channel]] = measurement.positions_m[index[place]]
+    findings = check.findings + [each.warning(applied) for each in repairs]
+    return replace(
+        measurement,
+        calibration=measurement.calibration * np.where(factors == 0, 1, factors),
+        positions_m=positions_m,
+        check=replace(check, alive=check.alive & (factors != 0), findings=findings),
+    )
