@@ -38,6 +38,7 @@ def find_dropouts(power: Real, factors: Real) -> Dropouts:
     weak &= total * _JUMP < np.where(ratio * np.sqrt(_JUMP) > usual, total, 0).max(axis=0)
     loud = total > _JUMP * np.maximum(usual, 1) * np.maximum(typical, typical.mean())
     loud &= total > _JUMP * np.sort(total, axis=1)[:, -2, None]  # a sound reaches its neighbours
+    loud &= loud.sum(axis=0) > 2  # one knock can reach into two excerpts
     # An onset reaches some microphones before the others, so one excerpt proves nothing.
     lasting = np.zeros_like(weak)
     lasting[1:] = weak[1:] & weak[:-1]
@@ -45,7 +46,8 @@ def find_dropouts(power: Real, factors: Real) -> Dropouts:
     if lasting.any():
         # Interference can silence a channel in a narrow band, and not in many bins at once.
         spectrum = np.median(power[lasting.any(axis=1)].mean(axis=0), axis=1)
-        if spectrum.sum() ** 2 > 6 * (spectrum**2).sum():  # a tone fills 2 bins, and three fill 6
+        shares = spectrum / max(spectrum.sum(), 1e-300)
+        if 0 < 6 * (shares**2).sum() < 1:  # a tone fills 2 bins, and three fill 6
             silent = lasting
         # Nor does it halve the amplitude of the noise in all the other bins.
         floor = np.median(power, axis=1)

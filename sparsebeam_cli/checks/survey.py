@@ -64,6 +64,7 @@ class Survey:
     def n_fields(self) -> float:
         """How many independent fields add up to the power: 1 for a single tone."""
         total = self.csm.sum(axis=0)
+        total /= max(abs(total).max(), 1e-300)
         return float(np.trace(total).real ** 2 / max(np.vdot(total, total).real, 1e-300))
 
     def dead(self, gains: Real) -> np.ndarray:

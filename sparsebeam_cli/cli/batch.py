@@ -12,11 +12,13 @@ from sparsebeam_cli.cli.progress import progress_bars
 
 if TYPE_CHECKING:
     from sparsebeam_cli.config.loading import LoadedConfig
+    from sparsebeam_cli.pipeline.batch import Outcome
     from sparsebeam_cli.pipeline.gathering import InputRef
     from sparsebeam_cli.pipeline.workers import Workers
 
 SUMMARY_NAME = "summary.csv"
 _FIRST_COLUMNS = ["input", "status", "sources"]
+_LAST_COLUMNS = ["output", "error", "warnings"]
 
 
 def run_batch(
@@ -30,35 +32,23 @@ def run_batch(
     from sparsebeam_cli.errors import InputError
     from sparsebeam_cli.io.atomic import check_replaceable
     from sparsebeam_cli.pipeline.batch import localize_batch
-    from sparsebeam_cli.views.tables import printable, text_table
+    from sparsebeam_cli.views.tables import text_table
 
     if folder.exists() and not folder.is_dir():
         raise InputError(f"A batch needs a folder for its results, and {folder} is a file.")
     check_replaceable(folder / SUMMARY_NAME, loaded.files, _is_summary, force)
-    rows = []
-    with progress_bars() as progress:
-        for outcome in localize_batch(inputs, loaded, folder, workers, force):
-            name = outcome.name
-            if outcome.error:
-                named = outcome.error if name in outcome.error else f"{name}: {outcome.error}"
-                click.echo(f"Error: {printable(named)}", err=True)
-                if as_json:
-                    click.echo(json.dumps({"input": name, "error": outcome.error}))
-            elif as_json:
-                print_result(name, outcome.output, as_json, skipped=outcome.status == "skipped")
-            else:
-                for warning in outcome.warnings:
-                    warn(f"{name}: {warning}")
-            rows.append(
-                {"input": name, "status": outcome.status, **outcome.summary}
-                | ({"error": outcome.error} if outcome.error else {"output": str(outcome.output)})
-            )
-            progress("files", len(rows) / len(inputs))
-    known = dict.fromkeys([*_FIRST_COLUMNS, *(column for row in rows for column in row)])
-    columns = [column for column in known if column not in ("output", "error")]
-    _write_summary(folder / SUMMARY_NAME, [*columns, "output", "error"], rows)
+    rows: list[dict[str, Any]] = []
+    try:
+        with progress_bars() as progress:
+            for outcome in localize_batch(inputs, loaded, folder, workers, force):
+                rows.append(_row(outcome))
+                _announce(outcome, as_json)
+                progress("files", len(rows) / len(inputs))
+    finally:
+        if rows:  # also those before a closed pipe or a lost cluster
+            _add_to_summary(folder / SUMMARY_NAME, rows)
     if not as_json:
-        columns.append("output")
+        columns = [*_leading_columns(rows), "output"]
         for line in text_table(columns, [list(map(row.get, columns)) for row in rows]):
             click.echo(line)
     if any(row["status"] == "failed" for row in rows):
@@ -70,14 +60,59 @@ def _is_summary(path: Path) -> bool:
         return file.readline(1000).startswith(",".join(_FIRST_COLUMNS) + ",")
 
 
-def _write_summary(path: Path, columns: list[str], rows: list[dict[str, Any]]) -> None:
+def _row(outcome: "Outcome") -> dict[str, Any]:
+    return {"input": outcome.name, "status": outcome.status, **outcome.summary} | {
+        "output": outcome.output and str(outcome.output),
+        "error": outcome.error,
+        "warnings": " ".join(outcome.warnings),
+    }
+
+
+def _announce(outcome: "Outcome", as_json: bool) -> None:
+    from sparsebeam_cli.views.tables import printable
+
+    name, error = outcome.name, outcome.error or ""
+    if outcome.output is None:
+        click.echo(f"Error: {printable(error if name in error else f'{name}: {error}')}", err=True)
+        if as_json:
+            click.echo(json.dumps({"input": name, "error": error}))
+    elif as_json:
+        print_result(name, outcome.output, as_json, skipped=outcome.status == "skipped")
+    else:
+        for warning in outcome.warnings:
+            warn(f"{name}: {warning}")
+
+
+def _leading_columns(rows: list[dict[str, Any]]) -> list[str]:
+    known = dict.fromkeys([*_FIRST_COLUMNS, *(column for row in rows for column in row)])
+    return [column for column in known if column and column not in _LAST_COLUMNS]
+
+
+def _add_to_summary(path: Path, rows: list[dict[str, Any]]) -> None:
+    """Earlier rows stay, unless these tell of the same result, or of the same input's failure."""
     from sparsebeam_cli.io.atomic import replacing
+    from sparsebeam_cli.io.claims import claimed
     from sparsebeam_cli.views.tables import csv_cell
 
-    with (
-        replacing(path) as partial,
-        partial.open("w", newline="", encoding="utf-8-sig", errors="backslashreplace") as file,
-    ):
-        writer = csv.writer(file)
-        writer.writerow(columns)
-        writer.writerows([csv_cell(row.get(column)) for column in columns] for row in rows)
+    rows = [{column: csv_cell(value) for column, value in row.items()} for row in rows]
+    results = {Path(row["output"]).name for row in rows if row["output"]}
+    tried = {row["input"] for row in rows}
+    failed = {row["input"] for row in rows if not row["output"]}
+
+    def stays(row: dict[str, Any]) -> bool:
+        if not row.get("output"):
+            return row["input"] not in tried
+        return Path(row["output"]).name not in results and row["input"] not in failed
+
+    with claimed(path, wait=True):
+        if path.is_file() and _is_summary(path):
+            with path.open(newline="", encoding="utf-8-sig", errors="replace") as file:
+                rows = [*filter(stays, csv.DictReader(file)), *rows]
+        with (
+            replacing(path) as partial,
+            partial.open("w", newline="", encoding="utf-8-sig", errors="backslashreplace") as file,
+        ):
+            columns = _leading_columns(rows) + _LAST_COLUMNS
+            writer = csv.DictWriter(file, columns, extrasaction="ignore")
+            writer.writeheader()
+            writer.writerows(rows)

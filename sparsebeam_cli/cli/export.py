@@ -1,3 +1,4 @@
+import io
 import sys
 from pathlib import Path
 
@@ -24,6 +25,8 @@ def export(result: Path, table: str, output: Path | None, force: bool) -> None:
 
     with open_result(result) as file:
         if output is None or output == Path("-"):
+            if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+                sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
             write_csv(file, table, sys.stdout)
             sys.stdout.flush()
         else:

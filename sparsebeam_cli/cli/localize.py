@@ -32,7 +32,7 @@ from sparsebeam_cli.errors import InputError, SparsebeamError
 @click.option(
     "--force",
     is_flag=True,
-    help="Replace an output that is no result; in a batch, redo results that are up to date.",
+    help="Replace an output that is read-only or no result; in a batch, redo every result.",
 )
 def localize(
     inputs: tuple[Path, ...],
@@ -66,9 +66,9 @@ def localize(
 
     from sparsebeam_cli.cli.batch import run_batch
     from sparsebeam_cli.config.loading import load_config
-    from sparsebeam_cli.pipeline.batch import result_paths
     from sparsebeam_cli.pipeline.gathering import gather, spooled, with_digests
     from sparsebeam_cli.pipeline.localize import localize_to_file
+    from sparsebeam_cli.pipeline.naming import named_result, result_path
     from sparsebeam_cli.pipeline.workers import Workers
 
     loaded = load_config(config, overrides)
@@ -86,9 +86,9 @@ def localize(
                 progress_bars() as progress,
             ):
                 path = Path(output or ".")
-                if path.is_dir() or str(output).endswith(("/", os.sep)):
-                    (path,) = result_paths([given], path)
-                localize_to_file(given, loaded, path, workers, force, progress)
+                is_folder = path.is_dir() or str(output).endswith(("/", os.sep))
+                with result_path(given, path) if is_folder else named_result(path) as path:
+                    localize_to_file(given, loaded, path, workers, force, progress)
         except SparsebeamError as error:
             if as_json:
                 click.echo(json.dumps({"input": found[0].name, "error": str(error)}))

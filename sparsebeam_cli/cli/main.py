@@ -1,10 +1,12 @@
 """The `sparsebeam` command: its subcommands, messages and exit status."""
 
 import gc
+import io
 import logging
 import os
 import signal
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -81,9 +83,27 @@ def _stop(number: int, _: Any) -> None:
     """Not by an exception, which is lost if it comes inside one of h5py's or fork's callbacks."""
     discard_unfinished()
     if sys.stderr.isatty():
-        os.write(2, b"\x1b[?25h\n")  # the progress bar hides the cursor
+        with suppress(OSError):  # the terminal may have hung up
+            os.write(2, b"\x1b[?25h\n")  # the progress bar hides the cursor
     signal.signal(number, signal.SIG_DFL)
     signal.raise_signal(number)
+
+
+def _prepare_streams() -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            # This takes the closed descriptor too, which would otherwise go to a result file.
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), mode))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a code page lacks most letters
+
+
+def _give_up_on_stdout() -> None:
+    """What could not be written would be tried again at exit, with a second message."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def run() -> None:
@@ -91,13 +111,17 @@ def run() -> None:
     # Before NumPy loads. The cores are used across frequencies and files instead.
     os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"  # or it reads every installed package's records
-    for number in (signal.SIGINT, signal.SIGTERM):
-        if signal.getsignal(number) != signal.SIG_IGN:  # as in a shell's background job
+    _prepare_streams()
+    for number in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as in a background job, or under nohup
             signal.signal(number, _stop)
     sys.setswitchinterval(3e-4)  # or the thread that hashes would mostly wait for the imports
     # Imports allocate many lasting objects, which the collector would scan again and again.
     gc.set_threshold(100_000)
     try:
         main(prog_name="sparsebeam")
+    except OSError as error:  # of --help and --version, which print before any command runs
+        sys.exit(f"Error: {error}")
     finally:
+        _give_up_on_stdout()
         gc.freeze()  # nor need it scan them once more on the way out

@@ -24,7 +24,7 @@ json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print JSON, one object a line, instead of a table."
 )
 force_option = click.option(
-    "--force", is_flag=True, help="Replace an output that sparsebeam did not write."
+    "--force", is_flag=True, help="Replace an output that is read-only or not sparsebeam's."
 )
 dataset_option = click.option("--dataset", help="The samples in an HDF5 file of no known layout.")
 sample_rate_option = click.option(

@@ -101,9 +101,8 @@ def plot(
     force: bool,
 ) -> None:
     """Draw a result, or a solution path."""
-    import h5py
 
-    from sparsebeam_cli.io.results import file_kind, open_result, read_result
+    from sparsebeam_cli.io.results import file_kind, open_result, open_unlocked, read_result
     from sparsebeam_cli.views.choices import Choices
     from sparsebeam_cli.views.figure import draw_result
     from sparsebeam_cli.views.photo import read_photo
@@ -117,7 +116,7 @@ def plot(
 
         if kinds or band_hz or time_s or title or choices != Choices():
             raise InputError("A solution path has one picture; give no option but --output.")
-        with h5py.File(result, "r", locking=False) as file, house_style():
+        with open_unlocked(result) as file, house_style():
             figure = draw_path(file)
     else:
         with open_result(result) as file:

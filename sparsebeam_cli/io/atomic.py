@@ -18,7 +18,7 @@ _unfinished: set[Path] = set()
 def check_replaceable(
     path: Path, inputs: Iterable[Path], is_ours: Callable[[Path], bool], force: bool
 ) -> None:
-    """Refuse an output that is an input, or, without `force`, a file that `is_ours` disowns."""
+    """Refuse an output that is an input, or, without `force`, one that is read-only or foreign."""
     if not path.exists():
         return
     # Standard input may be redirected from the very file.
@@ -31,6 +31,21 @@ def check_replaceable(
             f"{path} exists and is not this command's own output; "
             "choose another name, or replace it with --force."
         )
+    # A rename would replace it all the same. The mode is asked too, since root may write anything.
+    if not force and not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
+        raise InputError(f"{path} is read-only; choose another name, or replace it with --force.")
+
+
+@contextmanager
+def removed_afterwards(path: Path) -> Iterator[None]:
+    """However the block ends, a signal included."""
+    _unfinished.add(path)
+    try:
+        yield
+    finally:
+        _unfinished.discard(path)
+        with suppress(OSError):
+            path.unlink()
 
 
 @contextmanager
@@ -47,6 +62,8 @@ def replacing(path: Path) -> Iterator[Path]:
             os.fsync(written.fileno())
         if target.exists():
             partial.chmod(target.stat().st_mode)  # a private result stays private
+            if os.name == "nt":
+                target.chmod(0o666)  # or Windows refuses to replace a read-only file
         partial.replace(target)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else " ".join(str(error).split())

@@ -78,10 +78,18 @@ class Result:
         return self.provenance.warnings
 
 
+def open_unlocked(path: Path) -> h5py.File:
+    """For reading, whether another program or this one holds the file open."""
+    try:
+        return h5py.File(path, "r", locking=False)
+    except OSError:
+        return h5py.File(path, "r")  # HDF5 wants the same locking as xarray's open handle has
+
+
 def file_kind(path: Path) -> str | None:
     """Which of sparsebeam's own files this is: "result", "spectra", "path", or None."""
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        with open_unlocked(path) as file:
             kind = file.attrs.get("kind")
             return kind if isinstance(kind, str) and "format_version" in file.attrs else None
     except OSError:
@@ -95,7 +103,7 @@ def open_result(path: str | PathLike[str]) -> Iterator[h5py.File]:
         raise InputError(f"There is no file {path}; check the path.")
     if file_kind(path) != "result":
         raise InputError(f"{path} is not a sparsebeam result; `sparsebeam localize` writes one.")
-    with h5py.File(path, "r", locking=False) as file:
+    with open_unlocked(path) as file:
         if file.attrs["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path} was written by a later sparsebeam; upgrade to open it.")
         yield file

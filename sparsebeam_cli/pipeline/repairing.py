@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from sparsebeam_cli.checks.repairs import Repair, find_repairs
+from sparsebeam_cli.datatypes import Spectra
+from sparsebeam_cli.io.sources import StoredSpectra
 from sparsebeam_cli.pipeline.measurement import Measurement
 
 
@@ -22,10 +24,21 @@ def repairs_of(measurement: Measurement) -> list[Repair]:
     assert speed_m_s
     if len(np.unique(mics_m, axis=0)) < len(mics_m) or not np.isfinite(mics_m).all():
         return []  # the geometry's own check refuses these
-    sample = check.sample
-    if measurement.config.input.conjugate and not origin.conjugate and sample.snapshots is None:
-        sample = replace(sample, stored_csm=sample.csm.conj())
-    return find_repairs(sample, check.sound, gains, measurement.channels, mics_m, speed_m_s)
+
+    def found_in(sample: Spectra) -> list[Repair]:
+        return find_repairs(sample, check.sound, gains, measurement.channels, mics_m, speed_m_s)
+
+    repairs = found_in(check.sample)
+    if repairs and isinstance(measurement.source, StoredSpectra):
+        # A near source's wave converges under the other sign convention: no channel's fault.
+        mirrored = found_in(
+            replace(check.sample, snapshots=None, stored_csm=check.sample.csm.conj())
+        )
+        both = [repairs, mirrored]
+        if measurement.config.input.conjugate and not origin.conjugate:
+            both.reverse()
+        return min(both, key=lambda found: sum(len(each.channels) or len(mics_m) for each in found))
+    return repairs
 
 
 def repaired(measurement: Measurement, repairs: list[Repair]) -> Measurement:

@@ -7,20 +7,20 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from itertools import chain, islice
 from typing import Any, Self, TypeVar
 
-from sparsebeam_cli.errors import InputError, SparsebeamError
+from sparsebeam_cli.errors import SparsebeamError
 from sparsebeam_cli.io.atomic import discard_unfinished
+from sparsebeam_cli.pipeline.cluster import Cluster, open_cluster
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 _WORTH_A_POOL_S = 0.025  # about what starting the processes costs
 _CLUSTER_LOOK_AHEAD = 256
-_CONNECT_TIMEOUT_S = 10
 
 
 class WorkerLost(SparsebeamError):
@@ -39,13 +39,13 @@ class Workers:
     def __init__(self, jobs: int | None = None, scheduler: str | None = None) -> None:
         self.jobs = jobs or available_cores()
         self._scheduler = scheduler
-        self._executor: Executor | None = None
+        self._executor: Executor | Cluster | None = None
         self._resources = ExitStack()
         self._worked_here_s = 0.0
 
     def __enter__(self) -> Self:
         if self._scheduler:
-            self._executor = self._resources.enter_context(_cluster(self._scheduler))
+            self._executor = self._resources.enter_context(open_cluster(self._scheduler))
         return self
 
     def __exit__(self, *error: Any) -> None:
@@ -85,7 +85,7 @@ class Workers:
             self._worked_here_s += time.perf_counter() - started_s
             yield outcome
         look_ahead = _CLUSTER_LOOK_AHEAD if self._scheduler else 2 * self.jobs
-        pending: deque[Future[Outcome]] = deque()
+        pending: deque[Any] = deque()
         try:
             for item in chain(upcoming, items):
                 pending.append(self._executor.submit(function, item))
@@ -144,20 +144,6 @@ def _prepare_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     signal.signal(signal.SIGTERM, stop)
     threading.Thread(target=stop_with_the_parent, daemon=True).start()
-
-
-@contextmanager
-def _cluster(address: str) -> Iterator[Executor]:
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError("--scheduler needs dask; install sparsebeam's `cluster` extra.") from None
-    try:
-        client = Client(address, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
-    except (OSError, ValueError):
-        raise InputError(f"No dask scheduler answers at {address}; check the address.") from None
-    with client:
-        yield client.get_executor(pure=False)
 
 
 @contextmanager

@@ -1,7 +1,9 @@
 """Real quadratic programs by OSQP, without its habits of printing and of swallowing Ctrl-C."""
 
-import contextlib
-import io
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +17,40 @@ class QuadraticSolution(NamedTuple):
     x: Real
     multipliers: Real  # of the constraints: positive at an upper bound, negative at a lower one
     iterations: int
+
+
+class _SelectiveOutput:
+    """Standard output for all threads but those that are solving."""
+
+    def __init__(self) -> None:
+        self.stream: Any = None
+        self.solving: set[int] = set()
+        self.lock = threading.Lock()
+
+    def write(self, text: str) -> int:
+        return len(text) if threading.get_ident() in self.solving else self.stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+
+_output = _SelectiveOutput()
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """`redirect_stdout` would swallow other threads' text, and two of them never restore it."""
+    with _output.lock:
+        if sys.stdout is not _output:
+            _output.stream, sys.stdout = sys.stdout, _output
+        _output.solving.add(threading.get_ident())
+    try:
+        yield
+    finally:
+        with _output.lock:
+            _output.solving.discard(threading.get_ident())
+            if not _output.solving and sys.stdout is _output:
+                sys.stdout = _output.stream
 
 
 def solve_quadratic(
@@ -32,7 +68,7 @@ def solve_quadratic(
     certificate: judge the result by its duality gap.
     """
     solver = osqp.OSQP()
-    with contextlib.redirect_stdout(io.StringIO()):  # it prints despite verbose=False
+    with _silenced():  # it prints despite verbose=False
         solver.setup(
             sparse.csc_matrix(sparse.triu(hessian)),
             linear,

@@ -15,7 +15,7 @@ from sparsebeam_cli.config.loading import load_config
 from sparsebeam_cli.pipeline.gathering import file_input
 from sparsebeam_cli.pipeline.job import open_job
 from tests.commands import succeed, write_config
-from tests.truth import SPEED_M_S, delayed, ring, spiral
+from tests.truth import SPEED_M_S, add_noise, delayed, gaussian, monopoles, ring, spiral
 
 MICS_M = spiral(24)
 SPAN = {"start": -0.4, "stop": 0.4, "step": 0.05}
@@ -77,6 +77,12 @@ def test_a_gap_between_the_excerpts_is_named():
     assert warning.startswith("Channel 5 drops out")
 
 
+def test_a_channel_that_crackles_is_named():
+    samples = take()
+    samples[4000:7000, 5] += 30 * np.random.default_rng(1).standard_normal(3000)
+    assert judged(MICS_M, samples)[0][0].startswith("Channel 5 jumps in level")
+
+
 def test_a_skewed_channel_is_named_with_its_delay():
     samples = take()
     samples[:, 7] = np.roll(samples[:, 7], 8)
@@ -121,6 +127,26 @@ def test_reruns_spectra_files_and_backgrounds_get_the_factors_once(tmp_path, mon
     loaded = load_config(config, ["input.background=take.wav", "method.name=ibf"])
     with open_job(file_input(tmp_path / "take.wav"), loaded.config) as job:
         assert job.background.csm == pytest.approx(next(job.measurement.frames()).csm)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_users_own_spectra_are_repaired_under_either_sign_convention(tmp_path, sign):
+    frequency_hz, rng = np.geomspace(500, 4000, 16), np.random.default_rng(0)
+    fields = np.array([monopoles(MICS_M, (0.2, 0.1, 0.7), sign * each) for each in frequency_hz])
+    snapshots = add_noise(rng, fields * gaussian(rng, 16, 1, 40), 20)
+    for gains in (np.ones(24), np.r_[np.ones(23), -1]):
+        with h5py.File(tmp_path / "own.h5", "w") as file:
+            file["frequency_hz"], file["snapshots"] = frequency_hz, snapshots * gains[:, None]
+        result = localize(tmp_path / "own.h5", keys() | {"input": {}, "spectrum": {}})
+        assert result.provenance.calibration.tolist() == gains.tolist()
+
+
+@pytest.mark.parametrize("n_samples", [4, 7, 300, 2100])
+@pytest.mark.parametrize("scale", [1e-100, 1, 1e100])
+def test_the_shortest_takes_and_any_scale_pass(n_samples, scale):
+    spectrum = {"block_size": 4, "frequencies_hz": [4000]}
+    result = localize(scale * take(hiss=0)[:n_samples], keys(spectrum=spectrum))
+    assert result.provenance.calibration.tolist() == [1] * 24
 
 
 def test_rates_on_random_scenes():

@@ -8,15 +8,17 @@ import time
 import pytest
 
 from sparsebeam_cli import load_result
-from tests.commands import refusal, succeed
+from sparsebeam_cli.version import __version__
+from tests.commands import invoke, refusal, succeed
 
 distributed = pytest.importorskip("distributed")
+
+OPTIONS = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **OPTIONS) as cluster:
         yield cluster
 
 
@@ -58,8 +60,61 @@ def test_the_frequencies_of_one_job_go_to_the_cluster(record, config, cluster, b
 
 
 def test_an_address_where_no_scheduler_answers_is_refused(record, config, monkeypatch):
-    monkeypatch.setattr("sparsebeam_cli.pipeline.workers._CONNECT_TIMEOUT_S", 0.3)
+    monkeypatch.setattr("sparsebeam_cli.pipeline.cluster._CONNECT_TIMEOUT_S", 0.3)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
         address = "tcp://127.0.0.1:" + str(ours.getsockname()[1])
         assert address in refusal("localize", record(), "-c", config, "--scheduler", address)
+
+
+def test_a_worker_of_another_version_is_refused(record, config, cluster, here):
+    with distributed.Client(cluster, set_as_default=False) as client:
+        worker = next(iter(client.nthreads()))
+        change = "import sparsebeam_cli.version as v; v.__version__ = {!r}".format
+        client.run(exec, change("0.0.1"), {}, workers=[worker])
+        try:
+            line = refusal(
+                "localize", record(), "-c", config, "--scheduler", client.scheduler.address
+            )
+        finally:
+            client.run(exec, change(__version__), {})
+    assert f"{worker} has sparsebeam 0.0.1" in line
+    assert not list(here.glob("*.h5"))
+
+
+def test_a_worker_without_the_package_is_named(record, config, cluster):
+    with distributed.Client(cluster, set_as_default=False) as client:
+        name = "import sys; sys.modules['sparsebeam_cli.version']"
+        client.run(exec, f"{name} = None", {})
+        try:
+            line = refusal(
+                "localize", record(), "-c", config, "--scheduler", client.scheduler.address
+            )
+        finally:
+            client.run(exec, name.replace("; ", "; del "), {})
+    assert "lacks sparsebeam" in line
+
+
+@pytest.mark.parametrize("fault", ["no worker", "no longer answers"])
+def test_a_cluster_that_cannot_work_gets_one_sentence(record, config, monkeypatch, fault):
+    monkeypatch.setattr("sparsebeam_cli.pipeline.cluster._CONNECT_TIMEOUT_S", 2)
+    with distributed.LocalCluster(n_workers=0, **OPTIONS) as empty:
+
+        def close_once_there_are_tasks():
+            deadline = time.monotonic() + 60
+            while not empty.scheduler.tasks and time.monotonic() < deadline:
+                time.sleep(0.01)
+            empty.close()
+
+        closer = threading.Thread(target=close_once_there_are_tasks)
+        if fault == "no worker":
+            monkeypatch.setattr("sparsebeam_cli.pipeline.cluster._WORKER_TIMEOUT_S", 0)
+        else:
+            closer.start()
+        inputs = record("a.wav"), record("b.wav")
+        outcome = invoke("localize", *inputs, "-c", config, "--scheduler", empty.scheduler_address)
+        if closer.ident:
+            closer.join()
+    (line,) = outcome.stderr.splitlines()
+    assert outcome.exit_code == 1
+    assert fault in line

@@ -36,13 +36,15 @@ def living_members(group):
     return sum(int(pgid) == group and stat[0] != "Z" for pgid, stat in map(str.split, listing))
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_signal_leaves_no_result_and_no_worker(earlier, config, here, stop):
     process = subprocess.Popen(
         [*PROGRAM, "localize", "take.wav", "-c", config, *LONG_RUN, "-o", "r.h5", "--jobs", "2"],
         stderr=subprocess.PIPE,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+        preexec_fn=lambda: [
+            signal.signal(each, signal.SIG_DFL) for each in (signal.SIGINT, signal.SIGHUP)
+        ],
     )
     wait_for(lambda: living_members(process.pid) == 3)
     # A terminal sends Ctrl-C to the whole group; kill names one process.
@@ -53,6 +55,7 @@ def test_a_signal_leaves_no_result_and_no_worker(earlier, config, here, stop):
     assert b"Traceback" not in errors
     assert (here / "r.h5").read_bytes() == earlier
     leftovers = list(here.glob(".*partial"))
+    assert stop == signal.SIGKILL or not list(here.glob(".*claim"))
     assert [file_kind(path) for path in leftovers] == ([None] if stop == signal.SIGKILL else [])
 
 

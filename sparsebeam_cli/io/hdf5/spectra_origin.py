@@ -10,7 +10,7 @@ from typing import Any
 
 import h5py
 
-from sparsebeam_cli.io.results import file_kind
+from sparsebeam_cli.io.results import file_kind, open_unlocked
 
 
 @dataclass(frozen=True)
@@ -34,5 +34,5 @@ def write_origin(file: h5py.File, origin: SpectraOrigin) -> None:
 def read_origin(path: Path) -> SpectraOrigin | None:
     if file_kind(path) != "spectra":
         return None
-    with h5py.File(path, "r", locking=False) as file:
+    with open_unlocked(path) as file:
         return SpectraOrigin(**json.loads(file["origin"][()])) if "origin" in file else None
