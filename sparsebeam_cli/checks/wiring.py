@@ -28,7 +28,7 @@ _MOST_TRIED = 8  # channels; among more, a faulty one does not move the wave tha
 # Log-likelihood ratios; benchmark.
 _NAMED, _CERTAIN, _ALONE = 14.0, 20.0, 5.0
 _FREE_DELAY = 3.0  # what a delay costs, which can be chosen to fit
-_MOST_SKEW_PERIODS = 64  # of the highest bin: half of the longest excerpt's
+_MOST_SKEW_PERIODS = 64  # of the highest bin; it bounds the cost
 
 
 class Fault(NamedTuple):
