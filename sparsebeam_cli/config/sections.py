@@ -40,6 +40,7 @@ class Input(Section):
     channels: Annotated[Channels, Field(min_length=2)] | None = None
     exclude_channels: Channels = Field(default_factory=list)
     dead_channels: Literal["exclude", "keep"] = "exclude"
+    repair_channels: bool = True
     start_s: NonNegative = 0.0
     duration_s: Positive | None = None
     conjugate: bool = False

@@ -18,7 +18,7 @@ from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.estimators.registry import METHODS
 from sparsebeam_cli.io.atomic import check_replaceable, replacing_hdf5
 from sparsebeam_cli.io.hdf5.datasets import add_axis, add_dataset
-from sparsebeam_cli.io.results import LevelScale, Result, file_kind, read_result
+from sparsebeam_cli.io.results import UNEXPLAINED, LevelScale, Result, file_kind, read_result
 from sparsebeam_cli.io.results_writer import ResultWriter, add_grid
 from sparsebeam_cli.io.sources import StoredSpectra
 from sparsebeam_cli.levels.holography import holography_axes
@@ -38,7 +38,7 @@ _MUCH = 0.25  # of the measured power
 _LEFT_OUT = (
     "Much of the sound comes from outside the grid or the aperture, and is left off the map; "
     "widen them to see it.",
-    "The microphones share a loud sound that no source on the grid explains; it may come from many "
+    f"{UNEXPLAINED}; it may come from many "
     "sides or from outside the grid, or the geometry or the channel order may be wrong.",
 )
 

@@ -12,6 +12,7 @@ import numpy as np
 from sparsebeam_cli.datatypes import Band, Dataset, Estimate, Grid, Index, Real, Source, Spectra
 from sparsebeam_cli.estimators.options import Options
 from sparsebeam_cli.estimators.registry import METHODS
+from sparsebeam_cli.io.results import FLOOR
 from sparsebeam_cli.levels.holography import Holography, radiate
 from sparsebeam_cli.levels.regions import group_power, source_factor
 from sparsebeam_cli.physics.propagation import Propagation
@@ -141,7 +142,7 @@ def _describe(
     for name, value in _band_diagnostics(problem.spectra, estimates, weights).items():
         units = {"noise_power": f"{recipe.unit}^2"}.get(name, "1")
         datasets[f"diagnostics/{name}"] = Dataset(value, units)
-    datasets["diagnostics/floor_power"] = Dataset(np.array(table.floor_power), recipe.power_units)
+    datasets[FLOOR] = Dataset(np.array(table.floor_power), recipe.power_units)
     return datasets
 
 

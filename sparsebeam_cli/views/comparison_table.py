@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sparsebeam_cli.io.results import Result
-from sparsebeam_cli.views.tables import text_table, without_nan
+from sparsebeam_cli.views.tables import region_level_text, region_total, text_table, without_nan
 
 Entries = Sequence[tuple[Result, dict[str, Any]]]  # each result with its summary
 
@@ -35,7 +35,9 @@ def comparison_text(entries: Entries) -> Iterator[str]:
     levels = {result.method: _region_levels(result) for result in results if result.regions}
     if levels:
         regions = next(iter(levels.values()))
-        rows = [[name, *(each[name] for each in levels.values())] for name in regions]
+        rows = [
+            [name, *(region_level_text(each[name]) for each in levels.values())] for name in regions
+        ]
         yield ""
         yield from text_table(["region", *(f"{method}_db" for method in levels)], rows)
 
@@ -57,6 +59,6 @@ def comparison_json(entries: Entries, head: dict[str, Any]) -> Iterator[str]:
 
 def _region_levels(result: Result) -> dict[str, float]:
     return {
-        name: float(result.scale.level_db(power.sum(axis=1).mean()))
+        name: float(result.scale.level_db(region_total(power)))
         for name, power in result.regions.items()
     }

@@ -11,7 +11,7 @@ import numpy as np
 
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.atomic import check_replaceable, replacing
-from sparsebeam_cli.io.results import SourceTable, read_scale, region_datasets, source_pages
+from sparsebeam_cli.io.results import FLOOR, SourceTable, read_scale, region_datasets, source_pages
 from sparsebeam_cli.views.tables import csv_cell, region_ranking
 
 Rows = Iterator[Sequence[Any]]  # the header first
@@ -63,10 +63,13 @@ def _region_rows(file: h5py.File) -> Rows:
     scale, datasets = read_scale(file), region_datasets(file)
     names = [name for name in ("frequency_hz", "band_lower_hz", "band_upper_hz") if name in file]
     bands = [file[name][()].tolist() for name in names]
-    yield ["region", "time_s", *names, "power", "level_db"]
+    yield ["region", "time_s", *names, "power", "level_db", "floor_db", "below_floor"]
+    floors = file[FLOOR][()] if FLOOR in file else np.full(file["power"].shape[:2], np.nan)
     for name in (each["region"] for each in region_ranking(file)):
-        for time_s, power in zip(file["time_s"][()].tolist(), datasets[name][()], strict=True):
-            levels = power.tolist(), scale.level_db(power).tolist()
+        frames = zip(file["time_s"][()].tolist(), datasets[name][()], floors, strict=True)
+        for time_s, power, floor in frames:
+            columns = power, scale.level_db(power), scale.level_db(floor), np.isnan(power)
+            levels = (each.tolist() for each in columns)
             yield from zip(repeat(name), repeat(time_s), *bands, *levels, strict=False)
 
 

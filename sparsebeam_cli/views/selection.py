@@ -64,7 +64,7 @@ class Selection:
         total = np.zeros(values.shape[2:])
         for frames in _pieces(self.frames, len(self.frequency_hz) * total.size):
             for bands in _pieces(self.bands, total.size):
-                piece = values[frames, bands]
+                piece = np.nan_to_num(values[frames, bands])
                 shares = np.ones(piece.shape[:2]) if weights is None else weights[frames, bands]
                 total += np.tensordot(shares, piece)
         return total / len(self.time_s)
@@ -73,7 +73,7 @@ class Selection:
         """Runs of frames (t, ...) of `values` (T, F, ...)."""
         size = prod(values.shape[2:])
         for frames in _pieces(self.frames, len(self.frequency_hz) * size):
-            pieces = (values[frames, bands].sum(axis=1) for bands in _pieces(self.bands, size))
+            pieces = (np.nansum(values[frames, bands], 1) for bands in _pieces(self.bands, size))
             yield sum(pieces, np.zeros(1))
 
     def by_band(self, values: Any) -> Iterator[Real]:
@@ -81,7 +81,7 @@ class Selection:
         size = prod(values.shape[2:])
         for bands in _pieces(self.bands, size):
             runs = _pieces(self.frames, (bands.stop - bands.start) * size)
-            pieces = (values[frames, bands].sum(axis=0) for frames in runs)
+            pieces = (np.nansum(values[frames, bands], 0) for frames in runs)
             yield sum(pieces, np.zeros(1)) / len(self.time_s)
 
 

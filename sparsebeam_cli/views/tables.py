@@ -8,7 +8,15 @@ from typing import Any
 import h5py
 import numpy as np
 
-from sparsebeam_cli.io.results import read_scale, region_datasets, source_pages
+from sparsebeam_cli.datatypes import Real
+from sparsebeam_cli.io.results import (
+    FLOOR,
+    UNEXPLAINED,
+    read_scale,
+    read_warnings,
+    region_datasets,
+    source_pages,
+)
 
 _DECIMALS = {"s": 3, "hz": 1, "m": 4, "deg": 2, "db": 2}
 _LEAST_WIDTH = 9
@@ -48,13 +56,28 @@ def text_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> Iterato
 
 
 def region_ranking(file: h5py.File) -> list[dict[str, Any]]:
-    """Each region's power, summed over frequency and averaged over time, loudest first."""
-    scale = read_scale(file)
-    powers = {name: each[()].sum(axis=1).mean() for name, each in region_datasets(file).items()}
+    """Each region's power, summed over frequency and averaged over time, loudest first.
+
+    Maps in which it is below the floor add nothing, and if it is in all, it has no level.
+    """
+    scale, floor_db = read_scale(file), {}
+    powers = {name: region_total(each[()]) for name, each in region_datasets(file).items()}
+    if FLOOR in file:
+        floor_db["floor_db"] = float(scale.level_db(file[FLOOR][()].sum(axis=1).mean()))
     return [
-        {"region": name, "power": float(power), "level_db": float(scale.level_db(power))}
-        for name, power in sorted(powers.items(), key=lambda pair: -pair[1])
+        {"region": name, "power": power, "level_db": float(scale.level_db(power)), **floor_db}
+        | {"below_floor": math.isnan(power)}
+        for name, power in sorted(powers.items(), key=lambda pair: -np.nan_to_num(pair[1]))
     ]
+
+
+def region_total(power: Real) -> float:
+    return math.nan if np.isnan(power).all() else float(np.nansum(power, axis=1).mean())
+
+
+def region_level_text(level_db: float, floor_db: float = math.nan) -> str | float:
+    floor = "" if math.isnan(floor_db) else f" ({floor_db:.1f})"
+    return f"below the floor{floor}" if math.isnan(level_db) else level_db
 
 
 def result_text(file: h5py.File) -> Iterator[str]:
@@ -72,10 +95,14 @@ def result_text(file: h5py.File) -> Iterator[str]:
         columns, (row for page in source_pages(file) for row in page[columns].tolist())
     )
     if not len(group["power"]):
-        yield "# no source stands out from the noise"
+        warned = any(UNEXPLAINED in each for each in read_warnings(file))
+        yield "# the sound is not explained" if warned else "# no source stands above the floor"
     if ranking := region_ranking(file):
         yield ""
-        rows = [[each["region"], each["level_db"]] for each in ranking]
+        rows = [
+            [each["region"], region_level_text(each["level_db"], each.get("floor_db", math.nan))]
+            for each in ranking
+        ]
         yield from text_table(["region", "level_db"], rows)
 
 

@@ -33,7 +33,7 @@ def number(value: float, form: str = ".1f") -> str:
 
 
 def level_text(level_db: float, label: str = "dB") -> str:
-    return f"{number(level_db)} {label}" if level_db > -math.inf else "silent"
+    return f"{number(level_db)} {label}" if level_db > -math.inf else "below the floor"
 
 
 def place_text(coordinates: Mapping[str, float]) -> str:

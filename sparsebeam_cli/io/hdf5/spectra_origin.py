@@ -6,10 +6,11 @@ With it, the recording's config serves its spectra too, and nothing is applied t
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import h5py
 
-from sparsebeam_cli.io.results import file_kind
+from sparsebeam_cli.io.results import file_kind, open_unlocked
 from sparsebeam_cli.io.sources import OpenQuestion
 
 
@@ -25,6 +26,7 @@ class SpectraOrigin:
     mach: list[float] | None
     warnings: list[str]
     flow_questions: list[OpenQuestion] = field(default_factory=list)
+    repairs: list[dict[str, Any]] | None = None  # that the recording showed; not yet made
 
 
 def write_origin(file: h5py.File, origin: SpectraOrigin) -> None:
@@ -34,5 +36,5 @@ def write_origin(file: h5py.File, origin: SpectraOrigin) -> None:
 def read_origin(path: Path) -> SpectraOrigin | None:
     if file_kind(path) != "spectra":
         return None
-    with h5py.File(path, "r", locking=False) as file:
+    with open_unlocked(path) as file:
         return SpectraOrigin(**json.loads(file["origin"][()])) if "origin" in file else None

@@ -225,7 +225,7 @@ function seriesFigure(report, ranked, columns, along) {
   const data = ranked.map((index) => ({
     // Silence is drawn as a fall out of the picture, so a lone peak keeps its line.
     x: along.places, y: columns.map((column) => column[index] ?? range[0] - 3), name: plain(report.series[index].name),
-    customdata: columns.map((column) => (column[index] === null ? "silent" : `${column[index].toFixed(1)} ${report.label}`)),
+    customdata: columns.map((column) => (column[index] === null ? "below the floor" : `${column[index].toFixed(1)} ${report.label}`)),
     mode: columns.length > 60 ? "lines" : "lines+markers",
     line: { color: report.series[index].colour, dash: report.series[index].dash, width: 1.8 },
     hovertemplate: "%{customdata}",

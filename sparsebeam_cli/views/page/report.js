@@ -83,7 +83,7 @@ function showSources(choice) {
   let count = sources.length === 1 ? "1 source" : `${sources.length} sources, loudest first`;
   if (shown.length < sources.length) count = `the ${shown.length} loudest of ${sources.length}`;
   if (!table.complete) count += "; the result file has more";
-  else if (!sources.length) count = "no source stands out from the noise";
+  else if (!sources.length) count = "no source stands above the floor";
   element("source-detail").textContent = textOf(choice, count);
   const headings = table.headings.map(([name, unit]) => `${name}\n${unit ? `(${unit})` : "\u00a0"}`);
   const filled = fillTable("sources", headings, shown.map(({ row }) => table.cells.map((column) => column[row])));
@@ -103,7 +103,7 @@ function showRanking(choice) {
     bar.className = "bar";
     bar.style.background = report.series[index].colour;
     bar.style.width = level === null ? "0" : `${100 * 10 ** ((level - levels[ranked[0]]) / 10)}%`;
-    return [report.series[index].name, level?.toFixed(1) ?? "silent", bar];
+    return [report.series[index].name, level?.toFixed(1) ?? "below the floor", bar];
   });
   element("region-detail").textContent = textOf(choice);
   const filled = fillTable("regions", ["", `level (${report.label})`, "power, against the loudest"], rows);
