@@ -15,16 +15,16 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+from sparsebeam_cli.estimators.focusing_start import scaled
+from sparsebeam_cli.solvers.evidence_loop import Band, blocks, posterior
+from sparsebeam_cli.solvers.evidence_scan import Residual, Search, scan
 
 from benchmarks import speed_inputs
 from benchmarks.timing import compile_to_bytecode, run, timed
 from sparsebeam_cli import localize
-from sparsebeam_cli.estimators.focusing_start import scaled
 from sparsebeam_cli.estimators.registry import METHODS
 from sparsebeam_cli.physics.grids import positions
 from sparsebeam_cli.pipeline.workers import one_blas_thread
-from sparsebeam_cli.solvers.evidence_loop import Band, blocks, posterior
-from sparsebeam_cli.solvers.evidence_scan import Residual, Search, scan
 from sparsebeam_cli.spectra.frames import _add_products
 from tests.truth import SPEED_M_S, delayed, gaussian, problem_of, ring, spiral, steps
 

@@ -54,7 +54,7 @@ def fit_band(
     wanted = (starts.cells >= 0) & allowed[starts.cells]
     candidates = Candidates(columns, wanted, sources.along_the_grid, starts.n_beams)
     found = find_sources(data, candidates)
-    kinds = sort_out(sources, found, candidates.needed_nats, allowed, n_bins)
+    kinds = sort_out(problem.model, sources, found, candidates.needed_nats, allowed, n_bins)
     some_cells = columns[..., on_grid[:: 1 + len(on_grid) // _SAMPLED_CELLS]]
 
     bins, amplitudes, noises = [], [], [np.zeros((0, n_mics, n_mics), complex)]

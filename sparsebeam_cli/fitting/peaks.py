@@ -8,14 +8,17 @@ from sparsebeam_cli.fitting.starts import starts_for
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.likelihood import moves
 from sparsebeam_cli.solvers.likelihood.model import Fit, Wavefronts
-from sparsebeam_cli.solvers.likelihood.search import Candidates, Judged, settled
+from sparsebeam_cli.solvers.likelihood.search import Candidates, Judged
 from sparsebeam_cli.solvers.likelihood.selection import least_excess
 
 _SAMPLED_PLACES = 64  # to measure the scatter of the outputs within a fifth
 
 
-def judge_peaks(problem: Problem, points: Real) -> tuple[Mask, float]:
-    """Which of the (K, 3) points pass, and the power with which one just would in a mean bin."""
+def judge_peaks(problem: Problem, points: Real) -> tuple[Mask, float] | None:
+    """Which of the (K, 3) points pass, and the power with which one just would in a mean bin.
+
+    The noise is taken for white and the points for exact. None where that leaves all in doubt.
+    """
     frequency_hz = passbands(problem.spectra)[0]
     columns = problem.model.at(points).transfer(frequency_hz)
 
@@ -29,11 +32,9 @@ def judge_peaks(problem: Problem, points: Real) -> tuple[Mask, float]:
     candidates = Candidates(sampled, some < 0, np.zeros((len(some), 0), bool), starts.n_beams)
     data = likelihood_data(problem, steering)
     judged = Judged.of(Fit(data, moves.least_squares(data, columns)), candidates)
-    passes = judged.surprises.diagonal() > candidates.needed_nats
-    if not passes.all() or problem.background is not None:  # the noise may not be white
-        judged = Judged.of(settled(judged.fit), candidates)
-        passes = passes & (problem.background is None)
-        passes |= judged.surprises.diagonal() > candidates.needed_nats
+    nats = judged.surprises.diagonal()
+    if problem.background is not None or nats.max() < 2 * candidates.needed_nats:
+        return None
     excess = least_excess(judged.null.own.n_band, candidates.needed_nats)
     beam_noise = data.scale / np.median(judged.outputs.sensitivity, axis=1)
-    return passes, excess * float(beam_noise.mean())
+    return nats > candidates.needed_nats, excess * float(beam_noise.mean())

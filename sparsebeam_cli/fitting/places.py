@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import FittedPlaces, Mask, Real
+from sparsebeam_cli.datatypes import Complex, FittedPlaces, Mask, Real
 from sparsebeam_cli.fitting.projection import project
 from sparsebeam_cli.fitting.wavefronts import PROBES, Sources
+from sparsebeam_cli.physics.peaks import points_of
+from sparsebeam_cli.physics.propagation import Propagation
 from sparsebeam_cli.solvers.likelihood import estimates
 from sparsebeam_cli.solvers.likelihood.model import Fit
 from sparsebeam_cli.solvers.likelihood.search import DYNAMIC_RANGE, Found
@@ -17,6 +19,8 @@ from sparsebeam_cli.solvers.matrices import diagonal, squared
 # by this much in the logarithm of its distance. Sources 20 % before and behind a plane differ by 0.4.
 _ECHO_OFFSET = 0.5
 _ECHO_COHERENCE = 0.1  # an echo that is half a Hann block late has 0.03
+_ECHO_DELAY_S = 1e-3
+SAME_PLACE = 0.96
 _TOLD_DISTANCE = 0.15  # the largest relative error of a distance that is listed
 
 
@@ -27,22 +31,25 @@ class Sorted(NamedTuple):
 
 
 def sort_out(
-    sources: Sources, found: Found, needed_nats: float, allowed: Mask, n_bins: int
+    problem_model: Propagation, sources: Sources, found: Found, needed_nats: float, allowed: Mask, n_bins: int
 ) -> Sorted:
     fit, model, grid = found.fit, found.fit.model, sources.grid
     positions_m = sources.positions(model.origins, model.offsets[:, None, :3] + PROBES)
     on = project(grid, sources.starts, model.origins, positions_m)
     inside = on.inside & allowed[on.cells]
     powers = fit.data.scale @ diagonal(model.source_csm).real
-    copies = estimates.coherence(fit) > _ECHO_COHERENCE + 3 / fit.data.n_snapshots
-    echoes = copies & (powers[:, None] < powers) & (on.off[:, None] > on.off + _ECHO_OFFSET)
-    listed = inside & ~echoes.any(axis=1)
+    unit = _unit(fit.wavefronts.columns)
+    overlaps = (unit.conj().mT @ unit).mean(axis=0)
+    echoes = _echoes(fit, sources, on.off)
+    if grid.plane_waves and len(unit.T):
+        unit = _unit(problem_model.at(points_of(grid, on.bounded)).transfer(sources.frequency_hz))
+        echoes |= (squared((unit.conj().mT @ unit).mean(axis=0)) > SAME_PLACE) & (squared(overlaps) < SAME_PLACE)
+    listed = inside & ~(echoes & (powers[:, None] < powers)).any(axis=1)
     listed &= powers > DYNAMIC_RANGE * powers[listed].max(initial=0)
 
     errors = estimates.shared_errors(fit)
     ranges_m = np.linalg.norm(positions_m - sources.starts.model.reference_m, axis=2)
     range_errors = _propagated(np.log(ranges_m)[..., None], errors.if_all_moved)[:, 0]
-    unit = fit.wavefronts.columns / np.linalg.norm(fit.wavefronts.columns, axis=1, keepdims=True)
     pairs = np.ix_(listed, listed)
     sampling = 1 / (fit.data.n_snapshots * fit.data.n_looks)
     least = least_excess(found.null.own.n_band, needed_nats)
@@ -51,7 +58,7 @@ def sort_out(
         _propagated(on.coordinates, errors.offsets)[listed],
         np.where(range_errors < _TOLD_DISTANCE, ranges_m[:, 0], np.nan)[listed],
         on.cells[listed],
-        (unit.conj().mT @ unit).mean(axis=0)[pairs],
+        overlaps[pairs],
         _gap_snr(fit, sources, positions_m[:, 0], listed) / least,
         errors.powers[listed],
         fit.repetition[main_signals(fit)][listed],
@@ -60,6 +67,25 @@ def sort_out(
         n_bins=n_bins,
     )
     return Sorted(places, listed, ~inside)
+
+
+def _unit(columns: Complex) -> Complex:
+    return columns / np.linalg.norm(columns, axis=1, keepdims=True)
+
+
+def _echoes(fit: Fit, sources: Sources, off: Real) -> Mask:
+    """(K, K): whether the first source repeats the second's signal, from further away."""
+    coherence, n_snapshots = estimates.coherence(fit), fit.data.n_snapshots
+    copies = abs(coherence).sum(axis=0) ** 2 > _ECHO_COHERENCE + 3 / n_snapshots
+    further = off[:, None] > off + _ECHO_OFFSET
+    if not sources.grid.plane_waves or not copies.any():
+        return copies & further
+    frequency_hz = sources.frequency_hz
+    longest_s = 1 / (2 * np.diff(np.unique(frequency_hz)).min(initial=1 / _ECHO_DELAY_S))
+    delays_s = np.linspace(-longest_s, longest_s, 8 * len(frequency_hz) + 1)
+    matches = abs(np.tensordot(np.exp(2j * np.pi * np.outer(delays_s, frequency_hz)), coherence, 1))
+    late = matches[delays_s > _ECHO_DELAY_S].max(axis=0, initial=0)
+    return copies & (further | (late > 1.1 * matches[delays_s <= _ECHO_DELAY_S].max(axis=0)))
 
 
 def _propagated(values: Real, covariance: Real) -> Real:
@@ -80,6 +106,6 @@ def _gap_snr(fit: Fit, sources: Sources, positions_m: Real, listed: Mask) -> Rea
         middles_m = sights / (nearness[first] + nearness[second]) + centre_m
         seen = fit.whitener @ sources.starts.model.at(middles_m).transfer(sources.frequency_hz)
         powers = diagonal(fit.model.source_csm).real[:, listed]
-        outputs = np.minimum(powers[:, first], powers[:, second]) * squared(seen).sum(axis=1)
+        outputs = np.minimum(powers[:, first], powers[:, second]) * squared(seen[:, fit.fields.shape[2]:]).sum(axis=1)
         snr[first, second] = outputs.mean(axis=0)
     return snr + snr.T

@@ -102,7 +102,7 @@ def _steps_past_the_ends(grid: Grid, coordinates: Real) -> float:
         zip(grid.coordinates, abs(coordinates - _bounded(grid, coordinates)), strict=True)
     )
     return max(
-        (excess[name] / (axis[1] - axis[0]) for name, axis in grid.axes.items() if len(axis) > 1),
+        (excess[name] / (axis[1] - axis[0]) for name, axis in grid.axes.items() if len(axis) > 1 and not (grid.wraps and name == "azimuth_deg")),
         default=0,
     )
 

@@ -75,6 +75,8 @@ class Sources:
         """(N, 6): for each start, the offsets that are always fitted."""
         counts = np.full(len(self.starts.cells), min(self.starts.shape.dimensions, 2))
         counts[self.starts.cells >= 0] = len(tangents(self.grid, 0))
+        if self._turns and self.starts.shape.dimensions > 1:  # few sources lie at its one elevation
+            counts[:] = 2
         return np.arange(N_OFFSETS) < counts[:, None]
 
     def positions(self, origins: Index, offsets: Real) -> Real:
@@ -154,7 +156,7 @@ class Sources:
             moves = np.c_[
                 along @ across.T, -(along @ sight) * (cell >= 0 and not self.grid.plane_waves)
             ]
-            moves = _orthonormal(np.r_[moves, np.eye(3)[[2, 0, 1]]])
+            moves = _orthonormal(np.r_[moves, np.eye(3)[[0, 1, 2] if self.grid.plane_waves or cell < 0 else [2, 0, 1]]])
             unit = self._nearness_unit(np.array([origin]))
             self._charts[origin] = _Chart(np.c_[moves[:, :2] @ across, moves[:, 2] * unit], frame)
         return self._charts[origin]
@@ -165,7 +167,7 @@ class Sources:
         outward /= np.linalg.norm(outward, axis=2, keepdims=True)
         frames = np.array([self._chart(origin).frame for origin in origins.tolist()])
         turns = np.vecdot((outward[:-1] - outward[-1])[:, :, None], frames)
-        return turns / np.sqrt(np.mean(turns**2, axis=(0, 2)))[:, None]
+        return turns / np.sqrt(np.mean(turns**2, axis=(0, 2)) + 1e-20)[:, None]
 
 
 def _relative(columns: Complex, centre: Complex) -> Complex:

@@ -115,7 +115,8 @@ def write_result(
     remarks += [
         text for power, text in zip(powers[1:], _LEFT_OUT, strict=True) if power > _MUCH * powers[0]
     ]
-    remarks += check_fit(fitted, may_be_conjugated=sign_in_doubt)
+    if sign_in_doubt or _LEFT_OUT[0] not in remarks:
+        remarks += check_fit(fitted, may_be_conjugated=sign_in_doubt)
     if n_unconverged:
         remarks.append(
             f"{config.method.name} did not converge in {n_unconverged} of {n_maps} maps; "

@@ -4,12 +4,24 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Complex, Estimate, FilterField, MapKind, Real, Source, Spectra
+from sparsebeam_cli.datatypes import (
+    Complex,
+    Estimate,
+    FilterField,
+    MapKind,
+    Mask,
+    Real,
+    Source,
+    Spectra,
+)
+from sparsebeam_cli.fitting.band import fit_band
 from sparsebeam_cli.fitting.data import passbands, spread_bins
 from sparsebeam_cli.fitting.peaks import judge_peaks
 from sparsebeam_cli.physics.peaks import peaks, points_of, summits
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.likelihood.search import DYNAMIC_RANGE
+from sparsebeam_cli.solvers.matrices import squared
+from sparsebeam_cli.sources.points import fitted_floor
 from sparsebeam_cli.sources.rows import point_row
 from sparsebeam_cli.sources.tones import with_whole_tones
 from sparsebeam_cli.spectra.background import without_background
@@ -48,7 +60,7 @@ def beam_sources(
             scale, heights = weights[bins] / whole.max(), weights[bins] @ maps[bins][:, cells]
             heights /= max(heights[0], 1e-300)
         kept = np.array(_without_side_lobes(spectra, scale, columns, heights))
-    passes, floor_power = judge_peaks(tested, points[kept])
+    passes, floor_power = judge_peaks(tested, points[kept]) or _by_the_fit(tested, points[kept])
     kept = kept[passes & (power[cells[kept]] > 0)]
     heights = levels[:, cells[kept]]
     rows = [point_row(grid, *each) for each in zip(places[kept], weights @ heights, strict=True)]
@@ -57,6 +69,17 @@ def beam_sources(
         heard = np.tile(problem.spectra.channel_power.mean(axis=1)[:, None], len(rows))
     rows = with_whole_tones(problem.spectra, weights, rows, heard, has_levels=not pseudo)
     return rows, np.nan if pseudo else floor_power * weights.sum()
+
+
+def _by_the_fit(problem: Problem, points: Real) -> tuple[Mask, float]:
+    """Like `judge_peaks`: the points in whose beam the whole search finds a source."""
+    bins, centre_hz = fit_band(problem).bins, problem.spectra.frequency_hz.mean()
+    found = points_of(problem.grid, bins[0].places.coordinates)
+    columns = problem.model.at(np.r_[points, found]).transfer(centre_hz)
+    columns = columns / np.linalg.norm(columns, axis=0)
+    overlaps = squared(columns[:, : len(points)].conj().T @ columns[:, len(points) :])
+    floor_power = fitted_floor(problem.spectra, bins, np.full(len(bins), 1 / len(bins)))
+    return (overlaps > 1 / 2).any(axis=1), floor_power
 
 
 def _without_side_lobes(

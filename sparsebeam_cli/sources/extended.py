@@ -12,6 +12,8 @@ from sparsebeam_cli.solvers.matrices import squared
 
 _EVEN = 10 ** (-8 / 10)  # the least ratio of two neighbours' powers
 _HIDDEN_GAP = 6.0  # in units of the output that would just pass the test
+_SAME_PLACE = 0.96  # two even points whose wavefronts overlap so are one short or moving source
+_SHORTEST_CHAIN = 4  # three talkers before a small array show no gaps either
 _IN_PHASE = 0.8  # the real part of a coherence
 _CANCELLING = 0.5  # of the power that two points would have if they were incoherent
 
@@ -25,6 +27,7 @@ def groups_of(places: FittedPlaces, csm: Complex) -> list[Index]:
     chained = even & ((places.gap_snr < _HIDDEN_GAP) | in_phase)
     # Points that cancel at the array have levels that nobody measured.
     together = 2 * (csm * places.overlaps.T).real < (_CANCELLING - 1) * np.add.outer(powers, powers)
+    together |= even & (squared(places.overlaps) > _SAME_PLACE)
     for chain in components(chained):
-        together[chain[0], chain] |= len(chain) > 2
+        together[chain[0], chain] |= len(chain) >= _SHORTEST_CHAIN
     return components(together)

@@ -172,7 +172,7 @@ def test_minimum_norm_is_the_closed_form(name, keys, dimensions):
     problem, columns = scene(np.random.default_rng(5), dimensions, 3)
     gram = columns @ columns.conj().T + keys.get("mu_2", 0) * np.eye(len(columns))
     x = columns.conj().T @ np.linalg.solve(gram, problem.spectra.factor[0])
-    expected = np.sum(abs(x) ** 2, axis=1) / problem.model.column_norms**2
+    expected = np.sum(abs(x) ** 2, axis=1) / problem.column_norms[0] ** 2
     np.testing.assert_allclose(run(problem, name, **keys)[0].power, expected, rtol=1e-6)
 
 

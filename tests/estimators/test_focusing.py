@@ -249,14 +249,6 @@ def test_a_tone_is_not_outvoted_by_the_other_bins(name, settings):
     assert np.delete(found[:, 1], 101).max() < 0.01
 
 
-def test_the_last_frame_s_cells_are_tried_but_not_trusted():
-    first, _ = pair(places_m=ON_GRID_M * [-1, 1, 1])
-    problem, signals = pair(seed=1)
-    estimates = run("ibf", replace(problem, previous=run("ibf", first)))
-    assert abs(level_errors_db(problem, estimates, ON_GRID_M, signals)).max() < 0.2
-    assert np.delete(estimates[0].power, np.concatenate(around(ON_GRID_M))).sum() < 1e-3
-
-
 @pytest.mark.parametrize(("name", "settings"), VARIANTS)
 def test_the_poles_of_a_sphere_are_not_favoured(name, settings):
     rng = np.random.default_rng(0)

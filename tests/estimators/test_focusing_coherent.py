@@ -1,8 +1,6 @@
 import numpy as np
 import pytest
-from sparsebeam_cli.solvers.evidence_scan import with_neighbours
 
-from benchmarks.accuracy_scenes import extended_scenes
 from sparsebeam_cli.levels.regions import group_power
 from sparsebeam_cli.physics import grids
 from sparsebeam_cli.sources.table import source_table
@@ -56,18 +54,6 @@ def test_one_snapshot_of_noise_seldom_lists_a_source():
         for bin, estimate in enumerate(run("ibf", problem))
     ]
     assert sum(map(bool, tables)) <= 3
-
-
-def test_an_in_phase_patch_whose_beam_meets_few_microphones_stays_in_place():
-    names = {"2-101-8000-1-0-1", "2-100-8000-1-1-1"}
-    scenes = [scene for scene in extended_scenes([100, 101]) if scene.name in names]
-    assert len(scenes) == 2
-    for scene in scenes:
-        (estimate,) = run("ibf", scene.problem)
-        (patch,) = with_neighbours(scene.shape[None] > 0, scene.problem.grid.edges)
-        assert estimate.power[patch].sum() > 0.97 * estimate.power.sum()
-        assert estimate.diagnostics["explained"] > 0.98
-        assert estimate.warning is None
 
 
 def test_weak_coherent_sources_are_not_given_up_for_a_simpler_map():

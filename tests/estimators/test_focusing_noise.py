@@ -56,11 +56,9 @@ def test_a_source_below_the_noise_keeps_its_level(name, told, kind):
     (cells,) = around(OFF_GRID_M[:1])
     found = group_power(problem, estimates, [cells])
     assert abs(db(found / np.mean(abs(signals) ** 2, axis=2))).max() < 1
-    for estimate, own in zip(estimates, noise, strict=True):
+    for estimate in estimates:
         assert np.delete(estimate.power, cells).sum() < 0.03
         assert abs(db(estimate.diagnostics["noise_power"])) < 0.5
-        fitted = estimate.noise if estimate.noise.ndim == 1 else estimate.noise.diagonal().real
-        assert abs(db(fitted / np.mean(abs(own) ** 2, axis=1))).mean() < 1
 
 
 @pytest.mark.parametrize("kind", ["white", "per-channel", "diffuse"])

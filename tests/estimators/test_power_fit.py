@@ -49,7 +49,7 @@ def objective_and_optimum(problem, columns, estimate):
     atoms = np.vstack([part.reshape(-1, len(norms)) for part in (outer.real, outer.imag)])
     csm = problem.spectra.csm[0] / unit
     diagonal = np.zeros((len(atoms), len(csm)))
-    diagonal[np.arange(len(csm)) * (len(csm) + 1), np.arange(len(csm))] = estimate.noise is not None
+    diagonal[np.arange(len(csm)) * (len(csm) + 1), np.arange(len(csm))] = "noise_power" in estimate.diagnostics
     q, noise = cvxpy.Variable(len(norms), nonneg=True), cvxpy.Variable(len(csm))
     first, second = problem.grid.edges.T
     objective = (
@@ -129,7 +129,7 @@ def test_cmf_returns_exact_powers_and_each_channels_noise():
     (estimate,) = cmf(problem_of(factor * 27**0.5, 3000, mics_m, PLANE), Cmf())
     assert estimate.diagnostics["converged"]
     np.testing.assert_allclose(estimate.power[cells], power, rtol=1e-3)
-    np.testing.assert_allclose(estimate.noise, noise, rtol=1e-3)
+    np.testing.assert_allclose(estimate.diagnostics["noise_power"], noise.mean(), rtol=1e-3)
 
 
 def test_cmf_on_few_microphones_claims_little_more_than_they_measured():
@@ -154,7 +154,7 @@ def test_channel_noise_as_loud_as_the_line_stays_out_of_the_map():
     near = estimate.power.reshape(PLANE.shape)[8:33, 17:24].sum()
     assert 10 * np.log10(near / 21) == pytest.approx(0, abs=0.7)
     assert near >= 0.9 * estimate.power.sum()
-    assert estimate.noise.mean() == pytest.approx(21, rel=0.2)
+    assert estimate.diagnostics["noise_power"] == pytest.approx(21, rel=0.2)
 
 
 @pytest.mark.parametrize("frequency_hz", [1000, 2000, 4000])
@@ -201,7 +201,7 @@ def test_auto_keeps_the_total_power_of_a_patch(n_snapshots):
     clean = monopoles(spiral(), patch_m, 2000) @ gaussian(rng, len(patch_m), n_snapshots)
     problem = problem_of(add_noise(rng, clean, 20), 2000, spiral(), PLANE)
     (estimate,) = power_fused_lasso(problem, PowerFusedLasso())
-    fitted = estimate.power @ problem.model.column_norms**2
+    fitted = estimate.power @ problem.column_norms[0] ** 2
     assert 10 * np.log10(fitted * n_snapshots / np.sum(abs(clean) ** 2)) == pytest.approx(
         0, abs=0.3
     )

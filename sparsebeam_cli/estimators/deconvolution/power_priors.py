@@ -47,7 +47,7 @@ def _fit_bin(
     csm = spectra.csm[index].astype(complex)
     channel_power = csm.diagonal().real.clip(min=0)
     if not channel_power.any():
-        return Estimate(np.zeros(grid.size), _diagnostics(True, 0, 0, 0, 0, 0))
+        return Estimate(np.zeros(grid.size), _diagnostics(True, 0, 0, 0, 0, 0) | ({"noise_power": 0.0} if options.remove_diagonal else {}))
     # Each channel's noise is one more column.
     n_noises = len(csm) if options.remove_diagonal else 0
     pedestal = _PEDESTAL * channel_power * (options.remove_diagonal and contours is None)
@@ -75,7 +75,7 @@ def _fit_bin(
         (power, gap, iterations), penalty = _fit_adaptively(
             fit, cell_weights / unit, scatter, contours, solve, options.tolerance
         )
-    sources = power[: grid.size] * unit
+    sources, noise = np.split(power * unit, [grid.size])
     diagnostics = _diagnostics(
         gap <= options.tolerance,
         iterations,
@@ -84,6 +84,8 @@ def _fit_bin(
         cell_weights.max(),
         penalty.edges.max(initial=0) * unit if mu_tv is None else mu_tv,
     )
+    if n_noises:
+        diagnostics["noise_power"] = float((noise - pedestal).clip(min=0).mean())
     return Estimate(sources / norms**2, diagnostics)
 
 

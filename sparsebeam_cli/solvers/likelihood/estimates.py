@@ -88,9 +88,9 @@ def noise_csm(fit: Fit, outside: Mask) -> Complex:
     return csm
 
 
-def coherence(fit: Fit) -> Real:
-    """(K, K): the mean squared coherence of the sources' signals, in the bins where both sound."""
+def coherence(fit: Fit) -> Complex:
+    """(F, K, K): of the sources' signals, each bin weighted by how clearly it holds both."""
     rows = amplitudes(fit)
     csm = rows @ rows.conj().mT
     products = diagonal(csm).real[:, None] * diagonal(csm).real[..., None]
-    return squared(csm).sum(axis=0) / (products.sum(axis=0) + 1e-100)
+    return csm * np.sqrt(products) / (products.sum(axis=0) + 1e-100)

@@ -52,6 +52,15 @@ class Data:
     bends: Real  # (M, M), the part of it that no change of a source's place takes up
     per_channel: bool  # whether uncorrelated noise may differ between the channels
 
+    @cached_property
+    def unshared(self) -> Real:
+        """(F, M): each channel's power that the most coherent other channel does not share."""
+        csm = self.factor @ self.factor.conj().mT
+        power = diagonal(csm).real + self.lower[:, UNCORRELATED, None]
+        shared = squared(csm) / power[:, None]
+        diagonal(shared)[...] = 0
+        return power - shared.max(axis=2)
+
 
 class Model(NamedTuple):
     origins: Index  # (K,)
@@ -148,12 +157,12 @@ class Fit:
         below = self.panel[:, count:]
         rest = self._whitened_csm[:, count:, count:] - below @ below.conj().mT
         size = rest.shape[1]
-        level = diagonal(rest).real.mean(axis=1)
+        level = diagonal(rest).real.mean(axis=1).clip(min=0.1)
         if size < 2 or min(n_snapshots, self.data.factor.shape[2]) < count + 1:
             return np.full(len(rest), 1 / n_snapshots)
         # Relative to its own level, which is still off while the noise is being fitted.
-        scatter = (squared(rest).sum(axis=(1, 2)) / (level**2 + 1e-100) - size) / (size**2 - 1)
-        return np.maximum(scatter * (1 - count / n_snapshots), 1 / n_snapshots)
+        scatter = (squared(rest).sum(axis=(1, 2)) / level**2 - size) / (size**2 - 1)
+        return np.clip(scatter * (1 - count / n_snapshots), 1 / n_snapshots, 1)
 
     @cached_property
     def weights(self) -> Real:
@@ -210,9 +219,9 @@ class Fit:
         summed = np.vecdot(shares.T[:, None], errors.T)  # (J, M)
         expected = shares**2 * self.variance[:, None] / self.weights
         excess = np.ones(count)
-        for kernel in (np.eye(len(self.data.halo)), self.data.bends):
-            by_chance = np.vecdot(phases.mT, ((covariance * kernel) @ phases).mT).real / 2
-            measured = np.vecdot(summed.imag, summed.imag @ kernel)
+        for kernel, part in ((np.eye(len(summed.T)), summed), (self.data.bends, summed.imag * 2**0.5)):
+            by_chance = np.vecdot(phases.mT, ((covariance * kernel) @ phases).mT).real
+            measured = np.vecdot(part, part @ kernel).real
             excess = np.maximum(excess, measured / ((expected * by_chance).sum(axis=0) + 1e-100))
         whole = np.sum(shares * amplitudes * np.linalg.norm(fields, axis=1), axis=0)
         return excess, np.vecdot(summed, summed).real / (whole**2 + 1e-100)

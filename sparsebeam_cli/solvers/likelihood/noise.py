@@ -40,7 +40,10 @@ def reshaped_channels(fit: Fit) -> Fit:
         np.vecdot(squared(inverse), model.channels) * model.noise[:, UNCORRELATED, None] / expected
     )
     ratios = 1 + np.vecdot(own.T, excess.T) / np.vecdot(own.T, own.T).clip(min=len(own) / 4)
-    logs = np.log(model.channels * ratios.clip(min=0.1))
+    # Coherent sources that are not fitted yet make the channels differ too, but are shared.
+    ceiling = 2 * np.mean(fit.data.unshared / model.noise[:, UNCORRELATED, None], axis=0)
+    wanted = np.minimum(model.channels * ratios.clip(min=0.1), ceiling)
+    logs = np.log(wanted / wanted.max() + 1e-6)
     logs -= logs.mean()
     n_effective = fit.data.n_looks * fit.data.n_snapshots
     chance = (1 / n_effective + 1 / n_effective**2) / np.mean(own**2).clip(min=0.25)

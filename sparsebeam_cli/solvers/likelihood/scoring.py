@@ -8,14 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Mask, Real
-from sparsebeam_cli.solvers.likelihood.model import NOISE_TERMS, UNCORRELATED, Fit, Model
+from sparsebeam_cli.solvers.likelihood.model import NOISE_TERMS, UNCORRELATED, Fit
 from sparsebeam_cli.solvers.matrices import diagonal, squared
 
 SIGNIFICANT = 3.0  # standard deviations, for a term that needs no search
 
 _RIDGE = 1e-9  # relative: the scale and phase of a column of X are not determined
 _ROUGH, _THOROUGH = (1.0, 5), (0.05, 30)  # the gain in a mean bin that ends the steps; their number
-_STEP_LENGTHS = (1.0, 0.4, 0.1, 0.02)
+_LEAST_DAMPING, _DAMPING_STEP = 3e-3, 15.0
+_TINY = 1e-30
 _LONGEST_STEP_RAD = 0.7  # rms change of a wavefront; the slopes hold for less than a radian
 _LONGEST_OFFSET = 0.4  # of an offset that changes no wavefront, as in a flat array's plane
 _MOST_POWER = 1e4  # of a mean channel's; it only keeps a wild step within the arithmetic's range
@@ -37,75 +38,93 @@ class Scoring(NamedTuple):
 
 
 def refine(fit: Fit, thorough: bool = False) -> tuple[Fit, bool]:
-    """Step until a step promises less than the tolerance; also whether it came to that."""
+    """Step until a step promises less than the tolerance; also whether it came to that.
+
+    A step that fails is tried again with the levels refitted, which follows the narrow valleys of
+    close sources, and then with more damping, as by Levenberg and Marquardt.
+    """
     tolerance_nats, most_steps = _THOROUGH if thorough else _ROUGH
+    damping, free = 0.0, fit.model.free
     for _ in range(most_steps):
-        free = fit.model.free
-        scoring = score(fit, free)
-        step = _shared_step(fit, scoring)
-        nat = fit.variance.mean()
-        promised = scoring.gain.sum() + step @ scoring.downhill / 2
-        if promised < tolerance_nats * nat * len(scoring.gain):
-            return fit, True
-        change, before = scoring.change - scoring.response @ step, fit.cost(fit.weights).sum()
-        for length in _STEP_LENGTHS:
-            model = _moved(fit, scoring.terms, length * change, length * step)
-            trial = Fit(fit.data, model, None if free.any() else fit.wavefronts, fit.scattered)
-            if (gained := before - trial.cost(fit.weights).sum()) > 0:
+        quadratic, before = _Quadratic(fit, free), fit.cost(fit.weights).sum()
+        least = tolerance_nats * fit.variance.mean() * len(fit.variance) ** 0.5
+        while True:
+            scoring = quadratic.solve(damping)
+            step = _shared_step(fit, scoring, damping)
+            if max(scoring.gain.sum() / len(scoring.gain) ** 0.5, step @ scoring.downhill / 2) < least:
+                return fit, True
+            trial = _moved(fit, scoring.terms, scoring.change - scoring.response @ step, step)
+            if (gained := before - trial.cost(fit.weights).sum()) <= 0 and len(step):
+                levels = score(trial, np.zeros_like(free))
+                trial = _moved(trial, levels.terms, levels.change, step[:0])
+                gained = before - trial.cost(fit.weights).sum()
+            if gained > 0:
                 break
-        else:
-            return fit, True
-        fit = trial
-        if gained < tolerance_nats * nat * len(scoring.gain):
+            damping = max(_DAMPING_STEP * damping, _LEAST_DAMPING)
+            if damping > 1 / _LEAST_DAMPING:
+                return fit, True
+        fit, damping = trial, damping / _DAMPING_STEP
+        if gained < least and damping < _LEAST_DAMPING:
             return fit, True
     return fit, False
 
 
-def score(fit: Fit, offsets: Mask) -> Scoring:
-    """With these (K, D) offsets as the shared parameters."""
-    model, terms = fit.model, _noise_in_play(fit)
-    downhill, information = _derivatives(fit, terms, offsets)
-    n_bins, count = model.powers.shape
-    own = downhill.shape[1] - np.count_nonzero(offsets)
-    values, lower, upper = np.zeros((3, n_bins, own))
-    levels = slice(count + len(terms))
-    lower[:, levels.stop :], upper[:] = -np.inf, np.inf
-    values[:, levels] = np.c_[model.powers, model.noise[:, terms]]
-    lower[:, count : levels.stop] = fit.data.lower[:, terms]
-    upper[:, count : levels.stop] = fit.data.upper[:, terms]
-    lower[:, count] = np.maximum(lower[:, count], _LEAST_KEPT * values[:, count])
+def score(fit: Fit, offsets: Mask, bounded: bool = True) -> Scoring:
+    """With these (K, D) offsets as the shared parameters. Levels keep their bounds, if `bounded`."""
+    return _Quadratic(fit, offsets).solve(bounded=bounded)
 
-    slope, curvature, cross = (
-        downhill[:, :own],
-        information[:, :own, :own],
-        information[:, :own, own:],
-    )
-    free = np.where(slope > 0, values < upper, values > lower) & (diagonal(curvature) > 0)
-    scale = 1 / np.sqrt(np.where(free, diagonal(curvature), 1))
-    scaled = curvature * scale[:, None] * scale[..., None]
-    held = np.zeros_like(values)
-    for last in (False, False, True):  # a level that would pass its bound is held there
-        both = free[:, None] & free[..., None]
-        covariance = np.linalg.inv(np.where(both, scaled, 0) + np.eye(own) * (~both + _RIDGE))
-        covariance *= both * scale[:, None] * scale[..., None]
-        change = held + np.vecdot(
-            covariance, (slope - np.vecdot(curvature, held[:, None]))[:, None]
+
+class _Quadratic:
+    def __init__(self, fit: Fit, offsets: Mask) -> None:
+        model, self.terms = fit.model, _noise_in_play(fit)
+        self.downhill, self.information = _derivatives(fit, self.terms, offsets)
+        n_bins, count = model.powers.shape
+        self.own = self.downhill.shape[1] - np.count_nonzero(offsets)
+        noise = slice(count, count + len(self.terms))
+        # How far each of a bin's parameters may fall and rise.
+        self.lower, self.upper = np.full((2, n_bins, self.own), np.inf) * [[[-1]], [[1]]]
+        self.lower[:, :count] = -model.powers
+        self.lower[:, noise] = (_least_noise(fit) - model.noise)[:, self.terms]
+        self.upper[:, noise] = (fit.data.upper - model.noise)[:, self.terms]
+
+    def solve(self, damping: float = 0.0, bounded: bool = True) -> Scoring:
+        own, downhill, information = self.own, self.downhill, self.information
+        slope, curvature = downhill[:, :own], information[:, :own, :own]
+        cross = information[:, :own, own:]
+        lower, upper = (self.lower, self.upper) if bounded else (-np.inf, np.inf)
+        free = np.where(slope > 0, upper > 0, lower < 0) & (diagonal(curvature) > _TINY)
+        scale = 1 / np.sqrt(np.where(free, diagonal(curvature), 1))
+        scale = scale[:, None] * scale[..., None]
+        held = np.zeros_like(slope)
+        for last in (False, False, True):  # a level that would pass its bound is held there
+            both = scale * (free[:, None] & free[..., None])
+            system = curvature * both
+            diagonal(system)[...] = 1 + _RIDGE + damping
+            covariance = np.linalg.inv(system) * both
+            rest = slope - np.vecdot(curvature, held[:, None])
+            change = held + np.vecdot(covariance, rest[:, None])
+            within = change.clip(lower, upper)
+            passed = free & (within != change)
+            if last or not passed.any():
+                break
+            free, held = free & ~passed, np.where(passed, within, held)
+        response = covariance @ cross
+        return Scoring(
+            self.terms,
+            change,
+            covariance,
+            response,
+            (downhill[:, own:] - (change[:, None] @ cross)[:, 0]).sum(axis=0),
+            (information[:, own:, own:] - cross.mT @ response).sum(axis=0),
+            np.vecdot(change, slope - np.vecdot(curvature, change[:, None]) / 2),
         )
-        bounded = (values + change).clip(lower, upper)
-        passed = free & (bounded != values + change)
-        if last or not passed.any():
-            break
-        free, held = free & ~passed, np.where(passed, bounded - values, held)
-    response = covariance @ cross
-    return Scoring(
-        terms,
-        change,
-        covariance,
-        response,
-        (downhill[:, own:] - (change[:, None] @ cross)[:, 0]).sum(axis=0),
-        (information[:, own:, own:] - cross.mT @ response).sum(axis=0),
-        np.vecdot(change, slope - np.vecdot(curvature, change[:, None]) / 2),
-    )
+
+
+def _least_noise(fit: Fit) -> Real:
+    least = fit.data.lower.copy()
+    kept = _LEAST_KEPT * fit.model.noise[:, UNCORRELATED]
+    least[:, UNCORRELATED] = np.maximum(least[:, UNCORRELATED], kept)
+    return least
 
 
 def offset_covariance(fit: Fit, information: Real) -> Real:
@@ -196,12 +215,13 @@ def _inner(left: Complex, right: Complex) -> Real:
     return first @ second.mT
 
 
-def _shared_step(fit: Fit, scoring: Scoring) -> Real:
+def _shared_step(fit: Fit, scoring: Scoring, damping: float) -> Real:
     free, (columns, slopes, _) = fit.model.free, fit.wavefronts
     if not free.any():
         return np.zeros(0)
     step = np.zeros(free.shape)
-    step[free] = offset_covariance(fit, scoring.information) @ scoring.downhill
+    damped = scoring.information + damping * np.diag(scoring.information.diagonal())
+    step[free] = offset_covariance(fit, damped) @ scoring.downhill
     column, moved = columns[-1].T, np.vecdot(step, slopes[-1]).T
     size = np.vecdot(column, column).real
     turn = squared(moved).sum(axis=1) / size - squared(np.vecdot(column, moved) / size)
@@ -210,12 +230,12 @@ def _shared_step(fit: Fit, scoring: Scoring) -> Real:
     return step[free] / excess
 
 
-def _moved(fit: Fit, terms: list[int], change: Real, step: Real) -> Model:
+def _moved(fit: Fit, terms: list[int], change: Real, step: Real) -> Fit:
     model, count = fit.model, fit.model.powers.shape[1]
     offsets, noise = model.offsets.copy(), model.noise.copy()
-    offsets[model.free] += step
+    if len(step):
+        offsets[model.free] += step
     noise[:, terms] += change[:, count : count + len(terms)]
-    noise[:, UNCORRELATED] = noise[:, UNCORRELATED].clip(_LEAST_KEPT * model.noise[:, UNCORRELATED])
     real, imaginary = np.split(change[:, count + len(terms) :], 2, axis=1)
     turn = np.zeros_like(model.mixing)
     turn[:, model.emits & (model.emits.sum(axis=0) > 1)] = real + 1j * imaginary
@@ -223,9 +243,10 @@ def _moved(fit: Fit, terms: list[int], change: Real, step: Real) -> Model:
     mixing = model.mixing + turn / np.linalg.norm(turn, axis=1, keepdims=True).clip(min=1)
     norms = np.linalg.norm(mixing, axis=1)
     powers = (model.powers + change[:, :count]) * norms**2
-    return model._replace(
+    model = model._replace(
         offsets=offsets,
         mixing=mixing / norms[:, None],
         powers=powers.clip(0, _MOST_POWER),
-        noise=noise.clip(fit.data.lower, fit.data.upper),
+        noise=noise.clip(_least_noise(fit), fit.data.upper),
     )
+    return Fit(fit.data, model, None if len(step) else fit.wavefronts, fit.scattered)

@@ -26,6 +26,7 @@ DEBUG = os.environ.get("SBDEBUG")
 DYNAMIC_RANGE = 10 ** (-27 / 10)
 _MOST_SOURCES = 32
 _PATIENCE = int(os.environ.get("PAT", 3))
+BAL=int(os.environ.get('BAL',1)); CLEAR=float(os.environ.get('CLEAR',10))
 _PROMISING = float(os.environ.get("PROM", 0.4))
 
 
@@ -92,32 +93,35 @@ def _grow(fit: Fit, candidates: Candidates) -> tuple[Fit, int]:
     """
     needed = candidates.needed_nats
     best = settled(fit)
-    judged, balance, failures, rounds = Judged.of(best, candidates), 0.0, 0, 0
-    while failures < _PATIENCE and rounds < 2 * _MOST_SOURCES:
-        if (move := _likeliest(judged, candidates)) is None:
-            break
+    judged, failures, rounds, shaped = Judged.of(best, candidates), 0, 0, None
+    owed, base = 0, judged.outputs.sensitivity
+    while rounds < 2 * _MOST_SOURCES:
+        if failures == _PATIENCE or (move := _likeliest(judged, candidates)) is None:
+            if best is shaped or (shaped := _with_needed_offsets(best)) is best:
+                break
+            best, judged, failures = shaped, Judged.of(shaped, candidates), _PATIENCE - 1
+            owed, base = 0, judged.outputs.sensitivity
+            continue
         (source, signal, place), fit, before = move, judged.fit, judged
         rounds += 1
         is_copy = signal < fit.model.emits.shape[1]
+        if is_copy and (grown := _with_needed_offsets(fit, 3 * FALSE_ALARM_NATS, True)) is not fit:
+            judged, best = Judged.of(grown, candidates), grown if best is fit else best
+            continue
         model = moves.with_emission(fit, source, signal, place, candidates.free, candidates.columns)
-        grown = (
-            _split_or_shaped(fit, model, signal, candidates)
-            if is_copy
-            else settled(Fit(fit.data, model))
-        )
-        judged = Judged.of(_with_needed_offsets(grown), candidates)
+        grown = _split_or_shaped(fit, model, signal, candidates) if is_copy else settled(Fit(fit.data, model))
+        judged = Judged.of(grown, candidates)
         if grown.model.emits.sum() == fit.model.emits.sum():
             best = judged.fit if best is fit else best
             continue
         nats = judged.surprises[source, signal]
         if DEBUG:
             _show("add", judged, (source, signal), needed)
-        balance += nats - needed
-        if balance > 0:
-            best, balance = judged.fit, 0
-        clears = np.median(judged.outputs.sensitivity / before.outputs.sensitivity) > float(
-            os.environ.get("MAT", 1.3)
-        )
+        owed = owed + needed - nats
+        gain = np.median(judged.outputs.sensitivity / base)
+        if nats > needed and (fit is best or (owed < 0 and BAL) or gain > CLEAR):
+            best, owed, base = grown, 0, judged.outputs.sensitivity
+        clears = np.median(judged.outputs.sensitivity / before.outputs.sensitivity) > float(os.environ.get("MAT", 1.3))
         matters = clears or candidates.wanted[grown.model.origins[source]]
         passes = nats > needed * (1 if is_copy else _PROMISING)
         failures = 0 if passes and matters else failures + 1
@@ -209,15 +213,15 @@ def settled(fit: Fit, thorough: bool = False) -> Fit:
     return without_idle_terms(fit)
 
 
-def _with_needed_offsets(fit: Fit) -> Fit:
+def _with_needed_offsets(fit: Fit, needed: float = FALSE_ALARM_NATS, once: bool = False) -> Fit:
     """Free each source's distance and directivity where the data calls for them."""
     while not fit.model.free.all():
-        nats = offset_surprises(fit) * ~fit.model.free
-        admitted = (nats > FALSE_ALARM_NATS) & (nats > nats.max(axis=1, keepdims=True) / 4)
+        nats = offset_surprises(fit, once) * ~fit.model.free
+        admitted = (nats > needed) & (nats > nats.max(axis=1, keepdims=True) / 4)
         if not admitted.any():
             break
-        fit.model = moves.with_offsets(fit.model, fit.model.free | admitted)
-        fit = settled(fit)
+        model = moves.with_offsets(fit.model, fit.model.free | admitted)
+        fit = settled(Fit(fit.data, model, fit.wavefronts))
     return fit
 
 
@@ -260,7 +264,7 @@ def _likeliest(judged: Judged, candidates: Candidates) -> tuple[int, int, int] |
         surprise(above_noise.max(axis=1), n_each) - np.log(n_bins),
     )
     worth_a_trial = by_chance > 0.7 * candidates.needed_nats
-    worth_a_trial[-1] |= of_own.mean() > 2
+    worth_a_trial[-1] |= of_own.mean() > 2 or surprise(np.array(2.0), data.n_snapshots * data.n_looks) < candidates.needed_nats
     powers = np.r_[of_copies, (of_own - 1).clip(min=0)] / sensitivity[:, places].T @ data.scale
     found = data.scale @ diagonal(model.source_csm).real
     worth_a_trial &= powers > DYNAMIC_RANGE / 4 * found[candidates.wanted[model.origins]].max(
