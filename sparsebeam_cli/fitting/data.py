@@ -24,6 +24,7 @@ Noise = Literal["auto", "white", "per-channel", "diffuse"]
 _LEAST_NOISE = 1e-5
 # Of a source's power. With more, the halo hides weak neighbours on the field benchmark.
 _MOST_HALO = 0.2
+_EDDY_S = 0.1  # in which air at a few metres a second crosses an array
 
 
 def likelihood_data(problem: Problem, steering: Steering, noise: Noise = "auto") -> Data:
@@ -36,6 +37,7 @@ def likelihood_data(problem: Problem, steering: Steering, noise: Noise = "auto")
     upper[:, HALO] = _MOST_HALO if noise == "auto" else 0
     if spectra.leakage:  # a tone's wavefront, in a bin that is not steered at the tone's frequency
         lower[:, UNCORRELATED] += np.isnan(spectra.leakage.tone_hz) * spectra.leakage.power / scale
+    duration_s = spectra.n_independent * spectra.bin_worth / (spectra.bin_width_hz or 1e-9)
     background = None
     if problem.background is not None:
         factor = problem.background.factor.astype(complex)
@@ -46,6 +48,7 @@ def likelihood_data(problem: Problem, steering: Steering, noise: Noise = "auto")
         spectra.factor.astype(complex) / np.sqrt(scale)[:, None, None],
         spectra.n_independent,
         spectra.n_independent_bins,
+        min(spectra.n_independent, max(duration_s / _EDDY_S, 1)),
         scale,
         steering,
         lower,

@@ -8,6 +8,8 @@ from sparsebeam_cli.datatypes import Grid, Index, Mask, Real
 from sparsebeam_cli.fitting.starts import Starts
 from sparsebeam_cli.physics.grids import tangents
 
+_FURTHEST_OFF = 1.2  # the chord of 74 degrees: so far above a circle, a source has no azimuth
+
 
 class Projected(NamedTuple):
     coordinates: Real  # (K, P, C), the values of `Grid.coordinates`; they may lie past its ends
@@ -50,7 +52,7 @@ def _one(grid: Grid, starts: Starts, origin: int, positions_m: Real) -> tuple[An
     cell = np.vecdot(grid.points - point, grid.points - point).argmin()
     towards = point if grid.plane_waves else point - starts.centre_m
     off = np.linalg.norm(sight - towards) / (np.vecdot(sight, sight) * (towards @ towards)) ** 0.25
-    return coordinates, bounded, cell, misses <= 1, off
+    return coordinates, bounded, cell, misses <= 1 and not (grid.plane_waves and off > _FURTHEST_OFF), off
 
 
 def _directions(grid: Grid, starts: Starts, sights: Real, origin: int) -> tuple[Real, float]:

@@ -29,7 +29,7 @@ def fitted_sources(problem: Problem, bins: Sequence[FittedBin], weights: Real) -
     least = fitted_floor(problem.spectra, bins, weights) if len(bins) < places.n_bins else 0
     gains = problem.column_norms[:, places.cells] ** 2 / len(problem.model.mics_m)
     rows, heard = [], np.zeros((len(bins), 0))
-    for group in groups_of(places, csm):
+    for group in groups_of(grid, places, csm):
         per_bin, first = csms[:, group][..., group].sum(axis=(1, 2)).real, group[0]
         if (power := weights @ per_bin) <= least:
             continue

@@ -7,7 +7,7 @@ import numpy as np
 from sparsebeam_cli.datatypes import Complex, Mask, Real
 from sparsebeam_cli.solvers.likelihood.model import BACKGROUND, DIFFUSE, HALO, UNCORRELATED, Fit
 from sparsebeam_cli.solvers.likelihood.scoring import offset_covariance, score
-from sparsebeam_cli.solvers.likelihood.selection import main_signals, scatter
+from sparsebeam_cli.solvers.likelihood.selection import main_signals
 from sparsebeam_cli.solvers.matrices import diagonal, squared
 
 
@@ -51,7 +51,7 @@ def shared_errors(fit: Fit) -> SharedErrors:
     model = fit.model
     movable = model.free | (np.arange(model.free.shape[1]) < 3)
     scoring = score(fit, movable)
-    scale = np.sqrt(scatter(fit))[np.nonzero(movable)[0]]
+    scale = np.sqrt(fit.variance.mean() * _repetition(fit))[np.nonzero(movable)[0]]
 
     def covariance(offsets: Mask) -> tuple[Real, Real]:
         """Among all that are `movable`, and for each source."""
@@ -76,6 +76,20 @@ def shared_errors(fit: Fit) -> SharedErrors:
     # What a fixed error takes from a wavefront is missing from the source's power.
     variances = np.vecdot(drift, drift @ among_free) + fit.persistence[1][main_signals(fit)] ** 2
     return SharedErrors(blocks, covariance(movable)[1], variances)
+
+
+def _repetition(fit: Fit) -> Real:
+    """(K,): by how much the variance of a source's place exceeds that of independent samples.
+
+    A halo is the same in all bins, and changes only as the air does.
+    """
+    data, noise = fit.data, fit.model.noise
+    slopes = fit.whitener @ fit.wavefronts.slopes[..., 0]
+    filters = fit.whitener.conj().mT @ slopes
+    scattered = np.vecdot(filters.mT, (fit.scattered.halo @ filters).mT).real
+    share = noise[:, HALO] @ scattered / (squared(slopes).sum(axis=(0, 1)) + 1e-100)
+    samples = len(noise) / fit.variance.mean()
+    return np.maximum(fit.repetition[main_signals(fit)], share * samples / data.n_eddies)
 
 
 def noise_csm(fit: Fit, outside: Mask) -> Complex:

@@ -42,6 +42,7 @@ class Data:
     factor: Complex  # (F, M, R), Y
     n_snapshots: float  # independent ones
     n_looks: float  # how many independent bins the F are worth
+    n_eddies: float  # how often turbulence changes in the recording's time
     scale: Real  # (F,), each bin's power before it was scaled
     steering: Steering
     lower: Real  # (F, 4), bounds on the noise levels; a term is left out where both are zero
@@ -145,6 +146,11 @@ class Fit:
     def cost(self, weights: Real) -> Real:
         """(F,), in nats for each snapshot, where the signals' errors have these (F, J) weights."""
         return self._plain_cost - np.vecdot(1 - weights, self.error_energy)
+
+    @cached_property
+    def sensitivity(self) -> Real:
+        """b^H C^-1 b for each signal's wavefront, (F, J)."""
+        return np.vecdot(self.fields.mT, self.fields.mT).real
 
     @cached_property
     def _whitened_csm(self) -> Complex:

@@ -26,7 +26,7 @@ DEBUG = os.environ.get("SBDEBUG")
 DYNAMIC_RANGE = 10 ** (-27 / 10)
 _MOST_SOURCES = 32
 _PATIENCE = int(os.environ.get("PAT", 3))
-BAL=int(os.environ.get('BAL',1)); CLEAR=float(os.environ.get('CLEAR',10))
+_DECISIVE = 10.0
 _PROMISING = float(os.environ.get("PROM", 0.4))
 
 
@@ -67,7 +67,37 @@ class Found(NamedTuple):
 
 
 def find_sources(data: Data, candidates: Candidates) -> Found:
-    fit, rounds = _grow(Fit(data, moves.noise_alone(data, candidates.free.shape[1])), candidates)
+    """A source's distance and directivity can mimic a coherent neighbour, and the reverse. Where
+    both are in play, a second search without the first stands against the one with them.
+    """
+    start = settled(Fit(data, moves.noise_alone(data, candidates.free.shape[1])))
+    found = _pruned(*_grown(start, candidates, _MOST_SOURCES, shapes=True), candidates)
+    model = found.fit.model
+    shaped = (model.free & ~candidates.free[model.origins]).sum(axis=1)
+    in_doubt = (model.emits.sum(axis=0) > 1) | (found.fit.weights.mean(axis=0) < 1 / 2) | (data.n_snapshots < 2)
+    if not model.emits[shaped > 0][:, in_doubt].any():
+        return found
+    most = min(len(model.origins) + shaped.sum(), _MOST_SOURCES)
+    rival = _pruned(*_grown(start, candidates, most, shapes=False), candidates)
+    repetition = min(max(found.fit.repetition.max(), rival.fit.repetition.max(initial=1)), len(data.scale))
+    if DEBUG:
+        print("lengths", [_length(each.fit, candidates, repetition) for each in (found, rival)])
+    return min(found, rival, key=lambda each: _length(each.fit, candidates, repetition))
+
+
+def _length(fit: Fit, candidates: Candidates, repetition: float) -> float:
+    """Of the data's description by a fit, in nats, with each signal's error at its own variance."""
+    model, n_snapshots = fit.model, fit.data.n_snapshots
+    dof = fit.fields.shape[1] - 1
+    excess = np.maximum(n_snapshots * fit.error_energy / dof, 1) if n_snapshots >= 2 else np.ones_like(fit.weights)
+    misfit = n_snapshots * fit.cost(1 / excess).sum() + dof * np.log(excess).sum()
+    n_shapes = np.count_nonzero(model.free & ~candidates.free[model.origins])
+    per_emission = candidates.needed_nats + len(fit.variance) / repetition
+    return misfit / repetition + per_emission * model.emits.sum() + FALSE_ALARM_NATS * n_shapes
+
+
+def _pruned(fit: Fit, rounds: int, candidates: Candidates) -> Found:
+    data = fit.data
     while True:
         fit, converged = refine(Fit(data, fit.model, fit.wavefronts), thorough=True)
         judged = Judged.of(fit, candidates)
@@ -87,77 +117,39 @@ def find_sources(data: Data, candidates: Candidates) -> Found:
         fit = Fit(data, moves.with_offsets(fit.model, fit.model.free & ~idle))
 
 
-def _grow(fit: Fit, candidates: Candidates) -> tuple[Fit, int]:
+def _grown(fit: Fit, candidates: Candidates, most: int, shapes: bool) -> tuple[Fit, int]:
     """Sources hide one another, so the search goes on past some that fail the test alone. They
     stay if those that follow make up for them.
     """
     needed = candidates.needed_nats
-    best = settled(fit)
-    judged, failures, rounds, shaped = Judged.of(best, candidates), 0, 0, None
-    owed, base = 0, judged.outputs.sensitivity
-    while rounds < 2 * _MOST_SOURCES:
-        if failures == _PATIENCE or (move := _likeliest(judged, candidates)) is None:
-            if best is shaped or (shaped := _with_needed_offsets(best)) is best:
-                break
-            best, judged, failures = shaped, Judged.of(shaped, candidates), _PATIENCE - 1
-            owed, base = 0, judged.outputs.sensitivity
+    judged = best = Judged.of(fit, candidates)
+    owed, failures, rounds = 0.0, 0, 0
+    while failures < _PATIENCE and rounds < 2 * most:
+        if (move := _likeliest(judged, candidates, most)) is None:
+            break
+        (source, signal, place), before, rounds = move, judged, rounds + 1
+        is_copy = signal < before.fit.model.emits.shape[1]
+        if is_copy and shapes and (fit := _shaped(before.fit, as_one_look=True)) is not before.fit:
+            judged = Judged.of(fit, candidates)
+            best = judged if best is before else best
             continue
-        (source, signal, place), fit, before = move, judged.fit, judged
-        rounds += 1
-        is_copy = signal < fit.model.emits.shape[1]
-        if is_copy and (grown := _with_needed_offsets(fit, 3 * FALSE_ALARM_NATS, True)) is not fit:
-            judged, best = Judged.of(grown, candidates), grown if best is fit else best
-            continue
-        model = moves.with_emission(fit, source, signal, place, candidates.free, candidates.columns)
-        grown = _split_or_shaped(fit, model, signal, candidates) if is_copy else settled(Fit(fit.data, model))
-        judged = Judged.of(grown, candidates)
-        if grown.model.emits.sum() == fit.model.emits.sum():
-            best = judged.fit if best is fit else best
-            continue
+        model = moves.with_emission(before.fit, source, signal, place, candidates.free, candidates.columns)
+        judged = Judged.of(settled(Fit(fit.data, model)), candidates)
         nats = judged.surprises[source, signal]
         if DEBUG:
             _show("add", judged, (source, signal), needed)
-        owed = owed + needed - nats
-        gain = np.median(judged.outputs.sensitivity / base)
-        if nats > needed and (fit is best or (owed < 0 and BAL) or gain > CLEAR):
-            best, owed, base = grown, 0, judged.outputs.sensitivity
-        clears = np.median(judged.outputs.sensitivity / before.outputs.sensitivity) > float(os.environ.get("MAT", 1.3))
-        matters = clears or candidates.wanted[grown.model.origins[source]]
+        owed += needed - nats
+        if nats > needed and (owed < 0 or _quieter(judged, best) > _DECISIVE):
+            best, owed = judged, 0
+        matters = candidates.wanted[model.origins[source]] or _quieter(judged, before) > float(os.environ.get("MAT", 1.3))
         passes = nats > needed * (1 if is_copy else _PROMISING)
         failures = 0 if passes and matters else failures + 1
-    return best, rounds
+    return _shaped(best.fit) if shapes else best.fit, rounds
 
 
-def _split_or_shaped(fit: Fit, model, signal: int, candidates: Candidates) -> Fit:
-    """With a copy of a signal, unless it is beside a source that does as well by its own shape."""
-    split = Fit(fit.data, model)
-    unit = split.wavefronts.columns[-1] / np.linalg.norm(split.wavefronts.columns[-1], axis=0)
-    is_new = len(model.origins) > len(fit.model.origins)
-    beside = (
-        (squared(unit[:, -1].conj() @ unit[:, :-1]) > 0.02) & fit.model.emits[:, signal]
-        if is_new
-        else np.zeros(1, bool)
-    )
-    if not beside.any():
-        return settled(split)
-    free = model.free.copy()
-    free[:-1][beside] = candidates.free[fit.model.origins[beside]]
-    split = settled(Fit(fit.data, moves.with_offsets(model, free)), True)
-    if fit.model.free[beside].all():
-        shaped = fit
-    else:
-        shaped = settled(
-            Fit(fit.data, moves.with_offsets(fit.model, fit.model.free | beside[:, None])), True
-        )
-    weights = split.weights
-    nats = (
-        (shaped.cost(weights) - split.cost(weights)).sum()
-        / split.variance.mean()
-        / split.repetition[signal]
-    )
-    if DEBUG:
-        print("split gains", nats)
-    return split if nats > candidates.needed_nats or shaped is fit else shaped
+def _quieter(after: Judged, before: Judged) -> float:
+    """By what factor the noise in a typical beam has fallen."""
+    return float(np.median(after.outputs.sensitivity / before.outputs.sensitivity))
 
 
 def _show(what, judged, at, needed):
@@ -213,11 +205,11 @@ def settled(fit: Fit, thorough: bool = False) -> Fit:
     return without_idle_terms(fit)
 
 
-def _with_needed_offsets(fit: Fit, needed: float = FALSE_ALARM_NATS, once: bool = False) -> Fit:
+def _shaped(fit: Fit, as_one_look: bool = False) -> Fit:
     """Free each source's distance and directivity where the data calls for them."""
     while not fit.model.free.all():
-        nats = offset_surprises(fit, once) * ~fit.model.free
-        admitted = (nats > needed) & (nats > nats.max(axis=1, keepdims=True) / 4)
+        nats = offset_surprises(fit, as_one_look) * ~fit.model.free
+        admitted = (nats > FALSE_ALARM_NATS) & (nats > nats.max(axis=1, keepdims=True) / 4)
         if not admitted.any():
             break
         model = moves.with_offsets(fit.model, fit.model.free | admitted)
@@ -225,7 +217,7 @@ def _with_needed_offsets(fit: Fit, needed: float = FALSE_ALARM_NATS, once: bool 
     return fit
 
 
-def _likeliest(judged: Judged, candidates: Candidates) -> tuple[int, int, int] | None:
+def _likeliest(judged: Judged, candidates: Candidates, most: int) -> tuple[int, int, int] | None:
     """The source and the signal, either of which may be new, and a new source's candidate place.
 
     None if noise alone would give as much.
@@ -246,9 +238,9 @@ def _likeliest(judged: Judged, candidates: Candidates) -> tuple[int, int, int] |
     # Whatever lies outside must do twice as well, so that no alias of a mapped place is preferred.
     nats[:, n_sources:] *= np.where(candidates.wanted, 1, 0.5)
     nats[:, :n_sources] *= 2 * ~np.c_[model.emits, model.emits[:, model.emits.sum(0) == 1].any(1)].T
-    if n_sources >= min(n_channels - 1, _MOST_SOURCES):
+    if n_sources >= min(n_channels - 1, most):
         nats[:, n_sources:] = 0
-    if n_signals >= min(n_channels - 1, _MOST_SOURCES):
+    if n_signals >= min(n_channels - 1, most):
         nats[-1] = 0
     if data.n_snapshots < n_signals + 1:  # too few to tell what is coherent with what
         nats[:-1] = 0
