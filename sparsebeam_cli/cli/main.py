@@ -21,6 +21,7 @@ COMMANDS = (
     "localize",
     "plot",
     "report",
+    "diff",
     "export",
     "init",
     "info",

@@ -15,6 +15,7 @@ def report(
     result: Path,
     output: Path | None,
     photo: Path | None,
+    fov_deg: float | None,
     photo_extent: tuple[float, float, float, float] | None,
     title: str | None,
     force: bool,
@@ -28,7 +29,7 @@ def report(
     path = output or result.parent / f"{result.stem}.html"
     check_replaceable(path, [result, photo] if photo else [result], is_report, force)
     with open_result(result) as file:
-        page = report_html(file, title, read_photo(photo, photo_extent))
+        page = report_html(file, title, read_photo(photo, photo_extent, fov_deg))
     with replacing(path) as partial:
         partial.write_bytes(page.encode())
     if output is None:

@@ -143,6 +143,8 @@ def _describe(
         units = {"noise_power": f"{recipe.unit}^2"}.get(name, "1")
         datasets[f"diagnostics/{name}"] = Dataset(value, units)
     datasets[FLOOR] = Dataset(np.array(table.floor_power), recipe.power_units)
+    measured = weights @ problem.spectra.channel_power.mean(axis=1)
+    datasets["diagnostics/measured_power"] = Dataset(np.array(measured), f"{recipe.unit}^2")
     return datasets
 
 

@@ -9,7 +9,7 @@ from sparsebeam_cli.estimators.registry import METHODS
 from sparsebeam_cli.io.results import Result
 from sparsebeam_cli.views import wording
 from sparsebeam_cli.views.choices import Choices
-from sparsebeam_cli.views.map_panels import add_key, panel_sizes
+from sparsebeam_cli.views.map_panels import add_key, panel_sizes, spot_text
 from sparsebeam_cli.views.maps import LevelMap, draw_levels, level_map
 from sparsebeam_cli.views.selection import select
 from sparsebeam_cli.views.shading import Limits
@@ -48,6 +48,7 @@ def draw_comparison(results: Sequence[Result], choices: Choices) -> Figure:
             colours = draw_levels(axes, levels, limits_db)
             axes.set_title(result.method, weight="bold", pad=22 if space.is_circle else 4)
             if colours:
+                axes.set_title(spot_text(select(result)), loc="right", size=8, color=MUTED)
                 sheet.colour_bar(axes, colours, levels.label)
                 if column:
                     axes.set_ylabel("")

@@ -12,7 +12,7 @@ from sparsebeam_cli.views.choices import Choices
 from sparsebeam_cli.views.holography import add_holography, has_holography
 from sparsebeam_cli.views.map_panels import MOST_PANELS, add_bands, add_map
 from sparsebeam_cli.views.selection import Selection, Span, select
-from sparsebeam_cli.views.series import add_regions, add_series
+from sparsebeam_cli.views.series import add_regions, add_series, context_powers
 from sparsebeam_cli.views.sheet import MUTED, Sheet, house_style
 from sparsebeam_cli.views.sweeps import add_frequency, add_time
 from sparsebeam_cli.views.tables import printable
@@ -45,7 +45,7 @@ def draw_result(
     kinds = list(dict.fromkeys(kinds)) or _suitable_kinds(chosen)
     _check_kinds(chosen, kinds)
     if choices.photo:
-        choices.photo.check_fits(chosen.space)
+        choices.photo.under(chosen)  # refuses one that does not fit, whatever is drawn
     with house_style():
         sheet = Sheet()
         sheet.line(
@@ -56,7 +56,7 @@ def draw_result(
         for kind in kinds:
             is_one_point = kind == "map" and not chosen.space.names
             (_add_point if is_one_point else PICTURES[kind])(sheet, chosen, choices)
-        _add_warnings(sheet, result.warnings)
+        add_warnings(sheet, result.warnings)
         return sheet.finish()
 
 
@@ -92,10 +92,11 @@ def _check_kinds(chosen: Selection, kinds: Sequence[str]) -> None:
 
 def _add_point(sheet: Sheet, chosen: Selection, choices: Choices) -> None:
     powers = {wording.place_text(chosen.space.fixed): chosen.result.power}
-    add_series(sheet, chosen, choices, "Level from one grid point", powers, chosen.result.scale)
+    title, result = "Level from one grid point", chosen.result
+    add_series(sheet, chosen, choices, title, powers, result.scale, context_powers(result))
 
 
-def _add_warnings(sheet: Sheet, warnings: Sequence[str]) -> None:
+def add_warnings(sheet: Sheet, warnings: Sequence[str]) -> None:
     """A figure travels without the terminal that showed them."""
     lines = [f"Warning: {printable(warning)}" for warning in warnings[:_MOST_WARNINGS]]
     if len(warnings) > _MOST_WARNINGS:

@@ -2,16 +2,18 @@
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from sparsebeam_cli.io.results import SourceTable
 from sparsebeam_cli.views import marks, wording
 from sparsebeam_cli.views.choices import Choices
-from sparsebeam_cli.views.maps import LevelMap, draw_levels, level_map
-from sparsebeam_cli.views.photo import Photo
+from sparsebeam_cli.views.maps import LevelMap, draw_levels, has_spots, level_map
+from sparsebeam_cli.views.photo import Backdrop, with_photo
 from sparsebeam_cli.views.selection import Selection
 from sparsebeam_cli.views.shading import Limits
 from sparsebeam_cli.views.sheet import MUTED, WIDTH_IN, Sheet, Size
 from sparsebeam_cli.views.space import Space, group_starts
+from sparsebeam_cli.views.spots import is_extended, spot_width
 
 MOST_PANELS = 32
 
@@ -21,25 +23,29 @@ _LIST_COLUMN_IN = 0.72
 
 
 def add_map(sheet: Sheet, chosen: Selection, choices: Choices) -> None:
-    result, levels = chosen.result, level_map(chosen, choices.marked)
-    detail = wording.joined(wording.time_text(result, chosen.frames), where(chosen.space))
-    sheet.heading(wording.band_text(result, chosen.bands), detail)
-    listed = choices.marked and chosen.is_one_map and len(chosen.sources) > 0
-    beside = listed and len(chosen.space.views) == 1
+    chosen, photo = with_photo(chosen, choices.photo)
+    result, grid, levels = chosen.result, chosen.space.grid, level_map(chosen, choices.marked)
+    detail = wording.time_text(result, chosen.frames), where(grid), spot_text(chosen)
+    floor = wording.floor_text(chosen.floor_db, len(chosen.frequency_hz))
+    sheet.heading(wording.band_text(result, chosen.bands), wording.joined(*detail, floor))
+    sources = chosen.sources[:0] if levels.sources is None else levels.sources
+    listed = len(sources) > 0
+    beside = listed and len(grid.views) == 1
     limits_db = levels.limits_db(choices.range_db, choices.top_db)
     room = (WIDTH_IN - 3.1 * beside, 4.6)
-    (axes, *_) = add_views(sheet, levels, limits_db, room, choices.photo)
+    (axes, *_) = add_views(sheet, levels, limits_db, room, photo)
     if beside:
         place = axes.get_position(original=True)
         gap_in = 1.0 if len(chosen.space.names) == 2 else 0.65
-        _list_sources(sheet, chosen.sources, chosen.space, place.x1 + gap_in, place.y1)
-    add_key(sheet, chosen, choices, _source_label(chosen))
+        _list_sources(sheet, sources, grid, place.x1 + gap_in, place.y1)
+    label = "source, level in dB" + "; bars show its extent" * bool(is_extended(sources).any())
+    add_key(sheet, chosen, choices, label, levels.floor_db > limits_db[0])
     if listed and not beside:
-        _list_sources(sheet, chosen.sources, chosen.space, 0, sheet.top_in - 0.05)
+        _list_sources(sheet, sources, grid, 0, sheet.top_in - 0.05)
 
 
 def add_views(
-    sheet: Sheet, levels: LevelMap, limits_db: Limits, room: Size, photo: Photo | None = None
+    sheet: Sheet, levels: LevelMap, limits_db: Limits, room: Size, photo: Backdrop | None = None
 ) -> list[Axes]:
     """One map, or a volume's three projections on one scale of length."""
     views = levels.space.views
@@ -48,11 +54,12 @@ def add_views(
     for axes, names in zip(row, views, strict=True):
         colours = draw_levels(axes, levels, limits_db, names, photo)
     if colours:
-        sheet.colour_bar(row[-1], colours, levels.label)
+        sheet.colour_bar(row[-1], colours, levels.label, levels.floor_db)
     return row
 
 
 def add_bands(sheet: Sheet, chosen: Selection, choices: Choices) -> None:
+    chosen, photo = with_photo(chosen, choices.photo)
     result, space, count = chosen.result, chosen.space, len(chosen.frequency_hz)
     most = MOST_PANELS if count <= MOST_PANELS else _PANELS_OF_MERGED_BINS
     parts = chosen.split_bands(group_starts(count, most))
@@ -62,46 +69,54 @@ def add_bands(sheet: Sheet, chosen: Selection, choices: Choices) -> None:
         wording.joined(
             scale if choices.top_db is None else wording.level_label(result.scale.label),
             wording.time_text(result, chosen.frames),
-            where(space, space.views[0]),
+            where(space.grid, space.grid.views[0]),
+            spot_text(chosen),
+            "top right: the loudest source" * (choices.marked and len(chosen.sources) > 0),
         ),
     )
     columns = 2 if len(parts) in (1, 2, 4) else 3 if len(parts) <= 9 else 4
     gap_in = 0.95 if len(space.names) == 2 else 0.8
     room = ((WIDTH_IN + gap_in) / columns - gap_in, 3.4)
-    (size,) = panel_sizes(space, space.views[:1], room, choices.photo)
+    (size,) = panel_sizes(space, space.views[:1], room, photo)
+    has_floor, pad_pt = False, 22 if space.is_circle else 4
     for first in range(0, len(parts), columns):
         in_row = parts[first : first + columns]
         row = sheet.row([size] * len(in_row), gap_in, above_in=0.22, polar=space.is_circle)
         for index, (axes, part) in enumerate(zip(row, in_row, strict=True), first):
             levels = level_map(part, choices.marked)
             limits_db = levels.limits_db(choices.range_db, choices.top_db)
-            colours = draw_levels(axes, levels, limits_db, photo=choices.photo)
+            colours = draw_levels(axes, levels, limits_db, photo=photo, small=True)
+            has_floor |= levels.floor_db > limits_db[0]
             is_total = result.band_edges_hz is not None and len(result.frequency_hz) == 1
             title = (wording.band_text if is_total else wording.span_text)(result, part.bands)
-            axes.set_title(title, weight="bold", pad=22 if space.is_circle else 4)
+            axes.set_title(title, weight="bold", pad=pad_pt)
+            if levels.sources is not None and len(levels.sources):
+                loudest = wording.level_text(levels.sources["level_db"].max())
+                axes.set_title(loudest, loc="right", size=8, color=MUTED, pad=pad_pt)
             if colours and np.isfinite(levels.level_db).any():
-                sheet.colour_bar(axes, colours)
+                sheet.colour_bar(axes, colours, floor_db=levels.floor_db)
             if index > first:
                 axes.set_ylabel("")
                 axes.tick_params(labelleft=not colours)
             if index + columns < len(parts) or space.is_circle:
                 axes.set_xlabel("")
         sheet.top_in += 0.25 if first + columns < len(parts) else 0
-    add_key(sheet, chosen, choices, _source_label(chosen if len(parts) < count else parts[0]))
+    label = "" if has_spots(chosen) else f"the {marks.MOST_IN_A_PANEL} loudest sources at most"
+    add_key(sheet, chosen, choices, label, has_floor)
 
 
-def add_key(sheet: Sheet, chosen: Selection, choices: Choices, source_label: str) -> None:
-    if choices.marked:
-        sheet.legend(marks.key_entries(chosen.space, source_label if len(chosen.sources) else ""))
+def add_key(
+    sheet: Sheet, chosen: Selection, choices: Choices, source_label: str, has_floor: bool = False
+) -> None:
+    entries = marks.key_entries(chosen.space, source_label if len(chosen.sources) else "")
+    floor = Line2D([], [], **marks.FLOOR_LINE), "floor"
+    sheet.legend([*entries * choices.marked, *[floor] * bool(has_floor)])
 
 
-def _source_label(chosen: Selection) -> str:
-    if chosen.is_one_map:
-        extents = [name for name in chosen.sources.dtype.names or () if "_extent_" in name]
-        has_bars = any((chosen.sources[name] > 0).any() for name in extents)
-        return "source, level in dB" + "; bars show its extent" * has_bars
-    part = "bin" if chosen.result.band_edges_hz is None else "band"
-    return f"source in a single {'frame' if len(chosen.time_s) > 1 else part}"
+def spot_text(chosen: Selection) -> str:
+    if not has_spots(chosen):
+        return ""
+    return f"spots {wording.length_text(spot_width(chosen.space), chosen.space.names[0])} wide"
 
 
 def where(space: Space, shown: tuple[str, ...] | None = None) -> str:
@@ -114,7 +129,7 @@ def where(space: Space, shown: tuple[str, ...] | None = None) -> str:
 
 
 def panel_sizes(
-    space: Space, views: list[tuple[str, ...]], room: Size, photo: Photo | None
+    space: Space, views: list[tuple[str, ...]], room: Size, photo: Backdrop | None
 ) -> list[Size]:
     """Side by side within `room`; planes in their true proportions."""
     if space.is_circle:

@@ -12,7 +12,7 @@ from matplotlib.patheffects import withStroke
 
 from sparsebeam_cli.datatypes import Real
 from sparsebeam_cli.io.results import SourceTable
-from sparsebeam_cli.views.sheet import INK, Style, nudged, size_in
+from sparsebeam_cli.views.sheet import INK, MUTED, Style, nudged, size_in
 from sparsebeam_cli.views.space import Space
 from sparsebeam_cli.views.wording import number, shortened
 
@@ -21,13 +21,14 @@ SOURCE_COLOUR = "#0087c4"
 PALETTE = ("#009e73", "#3b4cc0", "#8c6d31", "#d55e00", "#17becf", "#cc79a7", "#6b8e23", "#555555")
 TRACK_COLOURS = (SOURCE_COLOUR, "#66c61c", "#7a8796", "#00d5d0", "#b8a600", "#9d8cff")
 MOST_LABELS = 12
+MOST_IN_A_PANEL = 3
+FLOOR_LINE: Style = {"color": MUTED, "lw": 0.9, "linestyle": (0, (4, 3))}
 MOST_REGIONS_NAMED = 4 * len(PALETTE)
 
 _MOST_RINGS = 60
 _MOST_LARGE_DOTS = 600
 _LABEL_PT = np.array([26.0, 10.0])
-_LABEL_OFFSETS_PT = np.array([[18, 10], [-18, 10], [18, -10], [-18, -10], [0, 15], [0, -15]])
-_HALO = [withStroke(linewidth=2.2, foreground="white")]
+_LABEL_OFFSETS_PT = np.array([[22, 13], [-22, 13], [22, -13], [-22, -13], [0, 18], [0, -18]])
 
 
 def series_styles(names: Sequence[str]) -> dict[str, Style]:
@@ -45,11 +46,18 @@ def key_entries(space: Space, source_label: str) -> list[tuple[Artist, str]]:
     return [*entries[:MOST_REGIONS_NAMED], *[(ring, source_label)] * bool(source_label)]
 
 
-def outline_regions(axes: Axes, space: Space, names: Sequence[str]) -> None:
+def outline_grid(axes: Axes, space: Space, names: Sequence[str]) -> None:
+    """Over a photo, so that what was not mapped is not taken for quiet."""
+    across, upward = (np.array(space.span(name)) for name in names)
+    axes.plot(across[[0, 1, 1, 0, 0]], upward[[0, 0, 1, 1, 0]], "w--", lw=0.7, gapcolor=INK)
+
+
+def outline_regions(axes: Axes, space: Space, names: Sequence[str], width_pt: float) -> None:
+    halo = [withStroke(linewidth=width_pt + 1, foreground="white")]
     styles = series_styles(list(space.regions))
     for label, outlines in space.outlines(names).items():
         for outline in outlines:
-            axes.plot(*outline.values(), lw=1.2, path_effects=_HALO, **styles[label])
+            axes.plot(*outline.values(), lw=width_pt, path_effects=halo, **styles[label])
 
 
 def shade_regions(axes: Axes, space: Space, name: str) -> None:
@@ -75,7 +83,7 @@ def bracket_regions(axes: Axes, space: Space, name: str) -> None:
 
 
 def mark_places(
-    axes: Axes, across: Real, upward: Real, colours: Any = SOURCE_COLOUR, large: bool = False
+    axes: Axes, across: Real, upward: Real, colours: Any = SOURCE_COLOUR, area_pt2: float = 30
 ) -> None:
     """Rings, which hide no cell; small dots where rings would crowd."""
     # One mark for each point of the page is all that can be seen.
@@ -84,8 +92,7 @@ def mark_places(
     across, upward, count = across[shown], upward[shown], len(shown)
     colours = colours if isinstance(colours, str) else colours[shown]
     if count <= _MOST_RINGS:
-        area = 140 if large and count <= MOST_LABELS else 30
-        ring: Style = {"facecolors": "none", "s": area, "zorder": 4}
+        ring: Style = {"facecolors": "none", "s": area_pt2, "zorder": 4}
         axes.scatter(across, upward, edgecolors="white", linewidths=1.8, **ring)
         axes.scatter(across, upward, edgecolors=colours, linewidths=1.0, **ring)
     elif count <= _MOST_LARGE_DOTS:

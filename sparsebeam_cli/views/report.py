@@ -19,13 +19,14 @@ from sparsebeam_cli.views import wording
 from sparsebeam_cli.views.export import source_rows, write_csv, write_rows
 from sparsebeam_cli.views.figure import draw_result
 from sparsebeam_cli.views.holography import has_holography
-from sparsebeam_cli.views.photo import Photo
+from sparsebeam_cli.views.photo import Backdrop, Photo, with_photo
 from sparsebeam_cli.views.report_data import ReportData, report_data
 from sparsebeam_cli.views.selection import select
 from sparsebeam_cli.views.sheet import figure_bytes
 from sparsebeam_cli.views.tables import printable
 
 _SIGNATURE = b'<meta name="generator" content="sparsebeam">'
+_SCRIPTS = ("spots.js", "charts.js", "sweeps.js", "viewer.js", "report.js")
 _MOST_REGION_ROWS = 100_000
 _MOST_LISTED_VALUES = 12
 
@@ -38,13 +39,12 @@ def report_html(file: h5py.File, title: str | None = None, photo: Photo | None =
             "A report needs the plotly package, which is missing; run pip install plotly."
         ) from None
     result = read_result(file, on_disk=True)
-    whole = select(result)
-    if photo:
-        photo.check_fits(whole.space)
+    whole, backdrop = with_photo(select(result), photo)
     data = report_data(whole, see_through=bool(photo))
     description = data.description | {"downloads": _downloads(file, result, data)}
     description["stem"] = printable(Path(file.filename).stem)
-    description["photo"] = photo and {"source": _photo_address(photo), "extent": photo.extent}
+    if backdrop:
+        description["photo"] = {"source": _photo_address(backdrop), "extent": backdrop.extent}
     summary = wording.joined(
         f"method {result.method}",
         f"{len(result.provenance.channels)} microphones",
@@ -56,7 +56,7 @@ def report_html(file: h5py.File, title: str | None = None, photo: Photo | None =
         )
     template, style, *scripts = (
         (files(__package__) / "page" / name).read_text(encoding="utf-8")
-        for name in ("report.html", "report.css", "charts.js", "report.js")
+        for name in ("report.html", "report.css", *_SCRIPTS)
     )
     # Users' text is either escaped here or packed, and the script sets it only as text.
     return Template(template).substitute(
@@ -84,7 +84,7 @@ def _packed(content: bytes) -> str:
     return b64encode(zlib.compress(content, 4)).decode()
 
 
-def _photo_address(photo: Photo) -> str:
+def _photo_address(photo: Backdrop) -> str:
     """Of the pixels alone: a camera's notes, such as its position, stay behind."""
     picture = BytesIO()
     photo.image.save(picture, "JPEG", quality=85, comment="")

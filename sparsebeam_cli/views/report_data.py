@@ -1,11 +1,11 @@
 """All that the report's script shows, worked out here and cut down to a size that mail can carry.
 
 For each choice of time and band there is one row of levels, in steps of `STEP_DB`: the cells of
-each panel, and then one value for each series (a region, say).
+each panel, the floor and the mean microphone, and then one value for each series (a region, say).
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,14 @@ from numpy.typing import NDArray
 from sparsebeam_cli.datatypes import Index, Real
 from sparsebeam_cli.io.results import SourceTable
 from sparsebeam_cli.views import marks, wording
-from sparsebeam_cli.views.map_panels import where
+from sparsebeam_cli.views.gathering import place_numbers
+from sparsebeam_cli.views.map_panels import spot_text, where
+from sparsebeam_cli.views.maps import has_spots
 from sparsebeam_cli.views.selection import Selection
+from sparsebeam_cli.views.series import context_powers
 from sparsebeam_cli.views.shading import CURVE_RANGE_DB, PLANE_RANGE_DB, Shading
 from sparsebeam_cli.views.space import Space, cell_edges, group_starts
+from sparsebeam_cli.views.spots import STEEPNESS, is_extended, spot_width, spots_on_points
 from sparsebeam_cli.views.tables import cell_text, printable
 
 MOST_LEVELS = 5_000_000
@@ -33,6 +37,7 @@ _MOST_CURVE_CELLS = 1500
 _MOST_DRAWN_POINTS = 4000
 _PLANE_SIDE = {True: 200, False: 500}  # by whether the map is sparse: its cells must be seen
 _DASHES = {"-": "solid", "--": "dash", ":": "dot", "-.": "dashdot"}
+_BEHIND_DEG = 1e9  # outside any camera's picture
 _DEPTH = 1e-10  # of a map's peak: what lies below is left out
 
 
@@ -41,6 +46,7 @@ class Panel:
     names: tuple[str, ...]
     starts: list[Any] | None  # of the runs of cells that are merged; None for a list of points
     places: list[Real]  # along each name: the cells' centres, or the points' coordinates
+    adds: bool = False  # merged cells hold their sum, as a spot does, and not their maximum
 
     @property
     def size(self) -> int:
@@ -52,7 +58,7 @@ class Panel:
         power = space.largest_along(power, self.names)
         for axis, starts in enumerate(self.starts):
             if len(starts) < power.shape[axis]:
-                power = np.maximum.reduceat(power, starts, axis=axis)
+                power = (np.add if self.adds else np.maximum).reduceat(power, starts, axis=axis)
         return power.ravel()
 
 
@@ -68,21 +74,27 @@ def report_data(whole: Selection, see_through: bool) -> ReportData:
     result, space = whole.result, whole.space
     reductions: list[str] = []
     views = [_panel(whole, names, reductions) for names in space.views if names]
-    profiles = [_panel(whole, (name,), [], as_cells=True) for name in space.names]
-    panels = views + profiles * (not whole.is_one_map)
+    on_grid = replace(whole, space=space.grid)
+    names = () if whole.is_one_map else space.grid.names
+    profiles = [_panel(on_grid, (name,), [], as_cells=True) for name in names]
     series = result.regions if space.names else {wording.place_text(space.fixed): result.power}
-    size = sum(panel.size for panel in panels) + len(series)
+    context = context_powers(result)
+    powers = [np.nan_to_num(each) for each in (*context.values(), *series.values())]
+    size = sum(panel.size for panel in views + profiles) + len(powers)
     times, bands = _choices(whole, max(4, min(MOST_MAPS, MOST_LEVELS // size)), reductions)
     levels = np.empty((len(times), len(bands), size), np.int16)
     for row, time in zip(levels, times, strict=True):
         for values, band in zip(row, bands, strict=True):
-            values[:] = _levels(Selection(result, space, time.frames, band.bands), panels, series)
+            values[:] = _levels(replace(time, bands=band.bands), views, profiles, powers)
     kept = _kept_sources(result.sources, reductions)
     colours = Shading((0, 16), whole.is_sparse, see_through).colours
     styles = marks.series_styles(list(series))
     description = {
         "label": wording.level_label(result.scale.label),
-        "where": where(space),
+        "where": wording.joined(where(space.grid), spot_text(whole)),
+        "spots": has_spots(whole) and {"width": spot_width(space), "steepness": STEEPNESS},
+        "camera": space is not space.grid,
+        "context": list(context),
         "sparse": whole.is_sparse,
         "circle": space.is_circle,
         "rangeDb": {"plane": PLANE_RANGE_DB, "curve": CURVE_RANGE_DB},
@@ -92,7 +104,7 @@ def report_data(whole: Selection, see_through: bool) -> ReportData:
         "stepDb": STEP_DB,
         "size": size,
         "views": [_describe(space, panel) for panel in views],
-        "profiles": [_describe(space, panel) for panel in panels[len(views) :]],
+        "profiles": [_describe(space.grid, panel) for panel in profiles],
         "series": [
             {"name": printable(name), "colour": style["color"], "dash": _DASHES[style["linestyle"]]}
             for name, style in styles.items()
@@ -125,15 +137,16 @@ def _panel(
         side = _MOST_CURVE_CELLS
     starts = [group_starts(len(space.axes[name]), side) for name in names]
     places: list[Real] = []
+    adds = whole.is_sparse and len(names) == 2 and not space.scattered
     for name, firsts in zip(names, starts, strict=True):
         edges = cell_edges(space.axes[name])[np.r_[firsts, -1]]
         places.append((edges[1:] + edges[:-1]) / 2)
         if len(firsts) < len(space.axes[name]):
             reductions.append(
-                f"Each cell shows the loudest of {firsts[1]} grid steps along "
-                f"{wording.name_and_unit(name)[0]}."
+                f"Each cell shows the {'sum' if adds else 'loudest'} of {firsts[1]} grid steps "
+                f"along {wording.name_and_unit(name)[0]}."
             )
-    return Panel(names, starts, places)
+    return Panel(names, starts, places, adds)
 
 
 def _choices(
@@ -156,11 +169,18 @@ def _choices(
     return [whole] * (len(times) > 1) + times, [whole] * (len(bands) > 1) + bands
 
 
-def _levels(chosen: Selection, panels: list[Panel], series: dict[str, Any]) -> NDArray[np.int16]:
-    power = chosen.total(chosen.result.power).reshape(chosen.space.shape)
+def _levels(
+    chosen: Selection, views: list[Panel], profiles: list[Panel], powers: list[Real]
+) -> NDArray[np.int16]:
+    space = chosen.space
+    power = chosen.total(chosen.result.power).reshape(space.grid.shape)
     power = np.where(power < _DEPTH * power.max(), 0, power)
-    parts = [panel.cells(chosen.space, power) for panel in panels]
-    parts += [chosen.total(each).ravel() for each in series.values()]
+    shown = power if space is space.grid else chosen.map_power()
+    if has_spots(chosen) and space.scattered:  # the script draws those of a regular grid
+        shown = spots_on_points(space, power)
+    parts = [panel.cells(space, shown) for panel in views]
+    parts += [panel.cells(space.grid, power) for panel in profiles]
+    parts += [chosen.total(each).ravel() for each in powers]
     steps = np.round(chosen.result.scale.level_db(np.concatenate(parts)) / STEP_DB)
     return np.fmax(steps, SILENT).clip(max=-SILENT - 1).astype(np.int16)
 
@@ -176,10 +196,18 @@ def _describe(space: Space, panel: Panel) -> dict[str, Any]:
         "labels": [*map(wording.axis_label, panel.names)],
         "places": [np.round(each, 9).tolist() for each in panel.places],
         "spans": space.frame(panel.names),
+        "ends": [space.span(name) for name in panel.names],
+        "wraps": space.wraps,
+        "adds": panel.adds,
         "points": panel.starts is None,
         "size": panel.size,
-        "regions": [[[*map(list, each.values())] for each in copies] for copies in outlines],
+        "regions": [[[*map(_with_gaps, each.values())] for each in copies] for copies in outlines],
     }
+
+
+def _with_gaps(values: Real) -> list[float | None]:
+    """JSON has no NaN, which marks what lies behind a camera."""
+    return [None if math.isnan(each) else round(each, 6) for each in values.tolist()]
 
 
 def _kept_sources(table: SourceTable, reductions: list[str]) -> Index:
@@ -212,15 +240,23 @@ def _source_table(
     def entries(firsts: list[float], column: str) -> list[int]:
         return (np.searchsorted(firsts, table[column], "right") - 1).tolist()
 
+    headings = {name: wording.name_and_unit(name) for name in shown}
+    cells = {name: [cell_text(name, value) for value in table[name].tolist()] for name in shown}
+    if len(table) and whole.result.provenance.config.get("spectrum", {}).get("bands") == "total":
+        headings["frequency_hz"] = ("band", "")
+        cells["frequency_hz"] = [wording.band_text(whole.result, whole.bands)] * len(table)
+    space, placed = whole.space, whole.space.placed(table)
     return {
         "complete": len(table) == len(whole.result.sources),
         "columns": shown,
-        "headings": [wording.name_and_unit(name) for name in shown],
-        "cells": [[cell_text(name, value) for value in table[name].tolist()] for name in shown],
+        "headings": list(headings.values()),
+        "cells": list(cells.values()),
         "places": {
-            name: np.round(whole.space.on_axis(name, table[name]), 4).tolist()
-            for name in whole.space.names
+            name: np.round(np.nan_to_num(placed[name], nan=_BEHIND_DEG), 4).tolist()
+            for name in space.grid.names + space.names
         },
+        "place": place_numbers(table, space.grid).tolist(),
+        "extended": is_extended(table).tolist(),
         "time": entries([each.time_s[0] for each in times], "time_s"),
         "band": entries([each.frequency_hz[0] for each in bands], "frequency_hz"),
     }

@@ -48,10 +48,20 @@ class Selection:
         chosen = np.ones(len(table), bool)
         for name, values in (("time_s", self.time_s), ("frequency_hz", self.frequency_hz)):
             chosen &= (table[name] >= values[0]) & (table[name] <= values[-1])
-        table = table[chosen]
-        for name in self.space.names:
-            table[name] = self.space.on_axis(name, table[name])
-        return table
+        return self.space.placed(table[chosen])
+
+    @property
+    def floor_db(self) -> float:
+        """The floors, summed and averaged as the maps are; NaN where the result has none."""
+        floors = self.result.diagnostics.get("floor_power")
+        power = 0 if floors is None else self.total(floors).item()
+        return float(self.result.scale.level_db(power)) if power > 0 else np.nan
+
+    def map_power(self) -> Real:
+        """Shaped as `space`."""
+        power = self.total(self.result.power).reshape(self.space.grid.shape)
+        is_camera = self.space is not self.space.grid
+        return self.space.seen(power, self.sources if self.is_sparse and is_camera else None)
 
     def split_frames(self, starts: Iterable[Any]) -> list[Self]:
         return [replace(self, frames=run) for run in _runs(self.frames, starts)]
@@ -64,7 +74,7 @@ class Selection:
         total = np.zeros(values.shape[2:])
         for frames in _pieces(self.frames, len(self.frequency_hz) * total.size):
             for bands in _pieces(self.bands, total.size):
-                piece = np.nan_to_num(values[frames, bands])
+                piece = values[frames, bands]
                 shares = np.ones(piece.shape[:2]) if weights is None else weights[frames, bands]
                 total += np.tensordot(shares, piece)
         return total / len(self.time_s)

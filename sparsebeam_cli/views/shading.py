@@ -30,13 +30,22 @@ class Shading:
     limits_db: Limits
     sparse: bool = False
     see_through: bool = False  # a photo lies underneath
+    signed: bool = False  # the levels are changes, and the limits lie either side of 0
 
     @property
     def colours(self) -> ScalarMappable:
-        """Lightness falls evenly with level, so the map survives a grey print."""
-        table = colormaps["magma_r"](np.linspace(0.03, 0.97, 256))
-        if self.see_through:
-            table[:, 3] = np.linspace(0.6, 1, 256) if self.sparse else np.linspace(0.25, 0.8, 256)
+        """Lightness falls evenly with level, so the map survives a grey print.
+
+        A photo has every lightness, so over it hue tells the level, and the lowest fade out.
+        """
+        rising = np.linspace(0, 1, 256)
+        table = colormaps["magma_r"](0.03 + 0.94 * rising)
+        if self.signed:
+            table = colormaps["coolwarm"](rising)
+        elif self.see_through:
+            table = colormaps["turbo"](0.1 + 0.87 * rising)
+            fading = np.minimum(rising / 0.15, 0.95) if self.sparse else np.minimum(rising**2, 0.8)
+            table[:, 3] = fading
         clear = (0, 0, 0, 0)
         scale = ListedColormap(table).with_extremes(under=clear, bad=clear)
         return ScalarMappable(Normalize(*self.limits_db), scale)
@@ -74,6 +83,18 @@ def paint_cells(axes: Axes, across: Real, upward: Real, level_db: Real, shading:
         level_db = np.fmax.reduceat(level_db, starts, axis=axis)
         edges[axis] = edges[axis][np.r_[starts, count]]
     axes.pcolormesh(*edges, np.ma.masked_invalid(level_db.T), **shading.keywords)
+
+
+def paint_smooth(axes: Axes, across: Real, upward: Real, level_db: Real, shading: Shading) -> None:
+    """The same for even cells, interpolated."""
+    axes.imshow(
+        np.where(np.isneginf(level_db), shading.limits_db[0] - 20, level_db).T,
+        extent=(across[0], across[-1], upward[0], upward[-1]),
+        origin="lower",
+        interpolation="nearest" if shading.signed else "bilinear",
+        interpolation_stage="data",
+        **shading.keywords,
+    )
 
 
 def paint_points(

@@ -1,6 +1,7 @@
 """A figure that is filled from the top down, in inches, and then cut to what it holds."""
 
 import logging
+import math
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -28,11 +29,11 @@ INK, MUTED = "#1d2733", "#5b6673"
 
 _MARGIN_IN = 0.2
 _BELOW_AXES_IN = 0.6
-_SIGNATURE = "sparsebeam figure"
+SIGNATURE = "sparsebeam figure"
 _METADATA: dict[str, dict[str, Any]] = {
-    "png": {"Software": _SIGNATURE},
-    "svg": {"Creator": _SIGNATURE, "Date": None},
-    "pdf": {"Creator": _SIGNATURE, "CreationDate": None},
+    "png": {"Software": SIGNATURE},
+    "svg": {"Creator": SIGNATURE, "Date": None},
+    "pdf": {"Creator": SIGNATURE, "CreationDate": None},
 }
 _STYLE = {
     "figure.dpi": 150,
@@ -50,7 +51,7 @@ _STYLE = {
     "legend.fontsize": 8,
     "text.parse_math": False,  # users' names may hold $
     "svg.fonttype": "none",
-    "svg.hashsalt": _SIGNATURE,
+    "svg.hashsalt": SIGNATURE,
     "pdf.fonttype": 42,
     **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"], INK),
     **dict.fromkeys(["xtick.color", "ytick.color"], MUTED),
@@ -70,13 +71,14 @@ class Sheet:
     def __init__(self) -> None:
         # Until `finish`, the figure is one inch square, so that its coordinates are inches.
         self.figure = Figure(figsize=(1, 1))
-        FigureCanvasAgg(self.figure)
+        self.canvas = FigureCanvasAgg(self.figure)
         self.top_in = 0.0
         self._shift = Affine2D()
         self._inches = self._shift + self.figure.dpi_scale_trans
 
     def text(self, left_in: float, top_in: float, text: str, **style: Any) -> None:
-        self.figure.text(left_in, top_in, text, transform=self._inches, va="top", **style)
+        style.setdefault("va", "top")
+        self.figure.text(left_in, top_in, text, transform=self._inches, **style)
 
     def line(self, text: str, size: float = 9, **style: Any) -> None:
         self.text(0, self.top_in, text, size=size, **style)
@@ -106,12 +108,16 @@ class Sheet:
         self.top_in -= max(height for _, height in sizes) + _BELOW_AXES_IN
         return row
 
-    def colour_bar(self, beside: Axes, colours: ScalarMappable, label: str = "") -> None:
+    def colour_bar(
+        self, beside: Axes, colours: ScalarMappable, label: str = "", floor_db: float = math.nan
+    ) -> None:
         place = beside.get_position(original=True)
         height = max(place.height, 1.1)
         bar = self.figure.add_axes((place.x1 + 0.1, place.y1 - height, 0.12, height))
         ticks = MaxNLocator("auto", steps=[1, 2, 5, 10])
         self.figure.colorbar(colours, cax=bar, label=label, ticks=ticks)
+        if bar.get_ylim()[0] < floor_db < bar.get_ylim()[1]:
+            bar.axhline(floor_db, color=MUTED, gapcolor="white", lw=1.4, linestyle=(0, (1.5, 1)))
         self.top_in = min(self.top_in, place.y1 - height - 0.3)
 
     def legend(self, entries: Sequence[tuple[Artist, str]]) -> None:
@@ -157,7 +163,11 @@ def check_figure_path(path: Path, inputs: Iterable[Path] = (), force: bool = Fal
     """Before the work: only a figure that sparsebeam drew is replaced unasked, never a photo."""
     if path.suffix[1:].lower() not in _METADATA:
         raise InputError(f"A figure cannot be saved as {path}; end the name in .png, .svg or .pdf.")
-    check_replaceable(path, inputs, lambda old: _SIGNATURE.encode() in old.read_bytes(), force)
+    check_replaceable(path, inputs, is_signed, force)
+
+
+def is_signed(path: Path) -> bool:
+    return SIGNATURE.encode() in path.read_bytes()
 
 
 def save_figure(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sparsebeam_cli.datatypes import Index, Real
-from sparsebeam_cli.io.results import Result
+from sparsebeam_cli.io.results import Result, SourceTable
 from sparsebeam_cli.physics.regions import Region
 
 LENGTHS = ("x_m", "y_m", "z_m")
@@ -33,6 +33,18 @@ class Space:
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(self.coordinates)
+
+    @property
+    def grid(self) -> "Space":
+        """The result's own space, which a camera's is not."""
+        return self
+
+    @cached_property
+    def tree(self) -> Any:
+        """Of a point list, to find neighbours."""
+        from scipy.spatial import KDTree
+
+        return KDTree(np.stack([*self.coordinates.values()], axis=1))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -88,6 +100,17 @@ class Space:
         first_deg = self.span(name)[0]
         return (values - first_deg) % 360 + first_deg
 
+    def placed(self, rows: SourceTable) -> SourceTable:
+        """With a column for each of `names`, as it is drawn."""
+        rows = rows.copy()
+        for name in self.names:
+            rows[name] = self.on_axis(name, rows[name])
+        return rows
+
+    def seen(self, power: Real, sparse_rows: SourceTable | None) -> Real:
+        """A map on `grid`, in this space."""
+        return power
+
     def largest_along(self, maps: Real, names: Sequence[str]) -> Real:
         """Maps (..., *shape) on the cells of `axes` for each of `names`, by their maximum."""
         if not self.scattered:
@@ -114,6 +137,11 @@ class Space:
         outlines: dict[str, list[dict[str, Real]]] = {}
         for label, region in self.regions.items():
             outline = region.outline(spans)
+            if region.circle and "azimuth_deg" in names and len(names) == 2:
+                # A rim around a pole runs through every azimuth, and must not jump back.
+                rim_deg = np.unwrap(outline["azimuth_deg"], period=360)
+                astray = np.round((rim_deg.mean() - spans["azimuth_deg"].mean()) / 360)
+                outline["azimuth_deg"] = rim_deg - 360 * astray
             bounded = not all(np.isin(outline[name], spans[name]).all() for name in names)
             outlines[label] = [
                 {name: outline[name] + turn * (name == "azimuth_deg") for name in names}

@@ -43,6 +43,19 @@ def place_text(coordinates: Mapping[str, float]) -> str:
     )
 
 
+def length_text(value: float, column: str) -> str:
+    """In the unit of that column."""
+    if column.endswith("_deg"):
+        return f"{value:g}°"
+    return f"{100 * value:g} cm" if value < 1 else f"{value:g} m"
+
+
+def floor_text(floor_db: float, n_bands: int) -> str:
+    if math.isnan(floor_db):
+        return ""
+    return f"{'floor' if n_bands == 1 else 'floors together'} {level_text(floor_db)}"
+
+
 def frequency_text(frequency_hz: float) -> str:
     return f"{frequency_hz / 1000:.5g} kHz" if frequency_hz >= 1000 else f"{frequency_hz:.5g} Hz"
 

@@ -62,10 +62,14 @@ def write_result(
     scale=SPL,
     recording="/home/someone/secret project/run.wav",
     warnings=(),
+    diagnostics=None,
+    spectrum=None,
+    mics_m=MICS_M,
 ):
     """Each of `lit` lights the nearest cell and is a source: (frame, band, coordinates, dB).
 
     `regions` maps a name to (its config, its power); `power` is (T, F, N) and lies underneath.
+    Coordinates may hold further columns, such as x_extent_m. `diagnostics` are powers, by name.
     """
     built, regions = GridSection(**grid).build(MICS_M), regions or {}
     time_s = 0.25 + 0.5 * np.arange(n_frames)
@@ -73,7 +77,8 @@ def write_result(
     power = np.zeros((*shape, built.size)) if power is None else np.array(power, float)
     rows = []
     for frame, band, place, level_db in sorted(lit, key=lambda each: (*each[:2], -each[3])):
-        cell = np.argmin(sum(abs(built.coordinates[name] - at) for name, at in place.items()))
+        given = place.keys() & built.coordinates.keys()
+        cell = np.argmin(sum(abs(built.coordinates[name] - place[name]) for name in given))
         power[frame, band, cell] = scale.reference_power * 10 ** (level_db / 10)
         row = {name: values[cell] for name, values in built.coordinates.items()} | place
         row |= {"time_s": time_s[frame], "frequency_hz": frequency_hz[band], "id": 0}
@@ -84,19 +89,25 @@ def write_result(
     }
     for name, (_, level) in regions.items():
         maps[f"regions/{name}"] = Dataset(np.broadcast_to(level, shape), scale.power_units)
+    for name, values in (diagnostics or {}).items():
+        maps[f"diagnostics/{name}"] = Dataset(np.broadcast_to(values, shape), scale.power_units)
     config = {
         "grid": grid,
-        "spectrum": {"frame_s": 0.5} if n_frames > 1 else {},
+        "spectrum": ({"frame_s": 0.5} if n_frames > 1 else {}) | (spectrum or {}),
         "regions": {name: region for name, (region, _) in regions.items()},
     }
     record = {"input_paths": [recording], "input_sha256": ["ab" * 32], "background_sha256": ""}
-    record |= {"channels": np.arange(2), "positions_m": MICS_M, "calibration": np.ones(2)}
+    record |= {"channels": np.arange(len(mics_m)), "positions_m": mics_m}
+    record["calibration"] = np.ones(len(mics_m))
     with h5py.File(path, "w") as file:
         add_axis(file, "time_s", time_s)
         add_axis(file, "frequency_hz", np.array(frequency_hz, float))
+        if (spectrum or {}).get("bands"):
+            file["band_lower_hz"], file["band_upper_hz"] = np.outer([0.89, 1.12], frequency_hz)
         add_grid(file, built)
         columns = ["time_s", "frequency_hz", *built.coordinates, "power", "level_db", "id"]
-        writer = ResultWriter(file, scale, [*columns, "level_error_db"])
+        details = sorted({"level_error_db", *(key for row in rows for key in row)} - {*columns})
+        writer = ResultWriter(file, scale, [*columns, *details])
         writer.write_maps(slice(None), slice(None), maps)
         writer.write_sources(rows)
         versions = {"sparsebeam": "0"}

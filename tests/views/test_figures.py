@@ -119,7 +119,11 @@ def test_the_axes_turn_to_the_photo_which_stays_upright(tmp_path, left):
         ("line", {}, ["x (m)", "y = 0 m, z = 1 m"]),
         ("points on a line", {}, ["x (m)"]),
         ("circle", {}, ["azimuth; radius in dB re 20 µPa"]),
-        ("volume", {}, ["x (m)", "y (m)", "z (m)", "maximum along the third axis"]),
+        (
+            "volume",
+            {},
+            ["x (m)", "y (m)", "z (m)", "maximum along the third axis  ·  spots 22 cm wide"],
+        ),
         ("cloud", {"n_frames": 2}, ["Position against time", "z (m)"]),
         ("circle", {"n_frames": 3}, ["Direction against time", "time (s)"]),
         ("plane", {"frequency_hz": [500, 2000]}, ["Frequencies", "500 Hz", "2 kHz"]),
@@ -137,9 +141,12 @@ def test_the_picture_suits_the_result(tmp_path, grid, contents, expected):
 
 @pytest.mark.parametrize("grid", ["plane", "circle", "mesh", "cloud"])
 def test_silence_is_drawn_as_such(tmp_path, grid):
-    result = write_result(tmp_path / "r.h5", GRIDS[grid], n_frames=2, regions={"all": ({}, 0.0)})
+    regions = {"all": ({}, np.nan), "of 0.2.0": ({}, 0.0)}
+    result = write_result(tmp_path / "r.h5", GRIDS[grid], n_frames=2, regions=regions)
     kinds = [f"--kind={kind}" for kind in ("map", "time", "regions")]
-    assert {"nothing found", "all: silent"} <= set(texts(result, "--normalise", *kinds))
+    expected = {"nothing found", "all: below the floor", "of 0.2.0: below the floor"}
+    assert expected <= set(texts(result, "--normalise", *kinds))
+    assert not len(draw_result(load_result(result), ["regions"]).axes[0].get_yticks())
 
 
 @pytest.mark.parametrize("label", ["dB re 1 FS", "dB, pseudo-spectrum"])

@@ -1,6 +1,4 @@
-import shutil
 import sys
-from contextlib import contextmanager
 from io import BytesIO
 
 import numpy as np
@@ -11,6 +9,7 @@ from sparsebeam_cli import load_result
 from sparsebeam_cli.views import report_data
 from sparsebeam_cli.views.selection import select
 from tests.commands import refusal, succeed
+from tests.views.browser import opened, point_at, rows, settled
 from tests.views.results import (
     AWKWARD_NAMES,
     CIRCLE,
@@ -22,69 +21,6 @@ from tests.views.results import (
     write_result,
 )
 
-FLAGS = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-    "--no-first-run",
-]
-
-
-@pytest.fixture(scope="module")
-def tab():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not installed")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
-        yield browser.new_page(viewport={"width": 1280, "height": 1500}, offline=True)
-        browser.close()
-
-
-@contextmanager
-def opened(tab, result, *options):
-    """The page must raise no error and ask for nothing but itself."""
-    succeed("report", result, *options)
-    address, faults = result.with_suffix(".html").as_uri(), []
-    listeners = {
-        "pageerror": lambda error: faults.append(error),
-        "console": lambda message: message.type == "error" and faults.append(message.text),
-        "request": lambda request: (
-            request.url.startswith((address, "data:", "blob:")) or faults.append(request.url)
-        ),
-    }
-    for event, listener in listeners.items():
-        tab.on(event, listener)
-    try:
-        tab.goto(address)
-        yield settled(tab)
-    finally:
-        for event, listener in listeners.items():
-            tab.remove_listener(event, listener)
-        assert not faults
-
-
-def settled(page):
-    page.wait_for_selector("body[aria-busy=false]", timeout=120_000)
-    return page
-
-
-def rows(page, table):
-    return page.eval_on_selector_all(
-        f"#{table} tbody tr",
-        "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))",
-    )
-
-
-def point_at(page, chart, right, up):
-    """Move the mouse to these shares of the way across the chart's frame."""
-    frame = page.locator(f"{chart} .nsewdrag").first
-    frame.scroll_into_view_if_needed()
-    box = frame.bounding_box()
-    spot = box["x"] + right * box["width"], box["y"] + (1 - up) * box["height"]
-    page.mouse.move(*spot)
-    return spot
-
 
 def test_selectors_hover_tables_and_downloads(tab, tmp_path):
     lit = [(0, 0, {"x_m": -0.5, "y_m": 0.2}, 50), (1, 1, {"x_m": 0.5, "y_m": 0.8}, 61.23)]
@@ -94,7 +30,7 @@ def test_selectors_hover_tables_and_downloads(tab, tmp_path):
         "right": ({"x_m": [0.3, 0.6]}, pascals_squared([[20, 20], [20, 61]])),
         "left": ({"x_m": [-0.6, -0.4]}, pascals_squared([[50, 20], [20, 20]])),
     }
-    contents = {"n_frames": 2, "frequency_hz": [500, 2000], "regions": regions}
+    contents = {"n_frames": 2, "frequency_hz": [500, 2000], "regions": regions, "method": "cbf"}
     result = write_result(tmp_path / "r.h5", PLANE, lit, power=power.reshape(2, 2, -1), **contents)
     with opened(tab, result) as page:
         assert [row[:2] for row in rows(page, "regions")] == [["right", "58.0"], ["left", "47.0"]]

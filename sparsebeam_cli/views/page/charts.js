@@ -3,6 +3,9 @@
 const INK = "#1d2733", MUTED = "#5b6673", RULE = "#e6e9ed", CURVE = "#5f187f";
 const MOST_LABELS = 12, MOST_MARKS = 1500, MOST_COLUMNS = 400, SERIES_RANGE_DB = 50, LEAST_RANGE_DB = 3;
 const MARGIN = { l: 62, r: 16, t: 26, b: 46 }, COLOUR_BAR_PX = 80;
+const PHONE_MARGIN = { l: 46, r: 6, t: 26, b: 112 }, PHONE_PX = 600;
+const CONTEXT_LINES = { floor: { color: MUTED, width: 1.2, dash: "dash" }, "mean microphone": { color: "#aab2bd", width: 5 } };
+const isPhone = () => innerWidth <= PHONE_PX;
 
 // plotly reads tags in its labels.
 const plain = (text) => text.replace(/[&<>]/g, (sign) => `&#${sign.charCodeAt(0)};`);
@@ -34,33 +37,40 @@ function layout(height, more) {
   return { height, font, margin: { ...MARGIN }, showlegend: false, hovermode: "closest", ...more };
 }
 
+const colourBar = (text) => ({ title: { text, side: "right" }, thickness: 12, outlinewidth: 0, ypad: 0 });
+
+// On a phone the bar lies below, so that the picture has the whole width.
 function colourAxis(report, [cmin, cmax], showscale = true) {
   const stops = report.colours.map((colour, at, all) => [Math.max(1e-6, at / (all.length - 1)), colour]);
-  const colorbar = { title: { text: report.label, side: "right" }, thickness: 12, outlinewidth: 0, ypad: 0 };
+  const below = { title: { text: report.label, side: "bottom" }, orientation: "h", yref: "container", y: 0, yanchor: "bottom" };
+  const colorbar = { ...colourBar(report.label), ...(isPhone() && below) };
   return { cmin, cmax, showscale, colorbar, colorscale: [[0, "rgba(255,255,255,0)"], ...stops] };
 }
 
 // Two traces: a white halo, so that the marks show on any colour, and the marks.
-function sourceMarks(report, sources, x, y, large) {
-  const crowded = sources.length > 60, size = crowded ? 4 : large && sources.length <= MOST_LABELS ? 20 : 10;
+// They take no hover, which would hide the map's own levels around them.
+function sourceMarks(sources, x, y, ringPx = 10) {
+  const crowded = sources.length > 60, size = crowded ? 4 : ringPx;
   const marks = (color, width) => ({
-    mode: "markers", x, y,
+    mode: "markers", x, y, hoverinfo: "skip",
     marker: crowded ? { size: size + width - 1.5, color } : { size, color, symbol: "circle-open", line: { width } },
   });
-  return [
-    { ...marks("white", 3), hoverinfo: "skip" },
-    {
-      ...marks(sources.map((source) => source.colour), 1.6), name: "sources",
-      hovertext: sources.map((source) => `source, ${source.level_db.toFixed(1)} ${report.label}`),
-      hovertemplate: "<b>%{hovertext}</b><br>%{x}, %{y}<extra></extra>",
-    },
-  ];
+  return [marks("white", 3), { ...marks(sources.map((source) => source.colour), 1.6), name: "sources" }];
 }
 
-function levelLabels(sources, x, y) {
-  return sources.slice(0, MOST_LABELS).map((source, row) => ({
+function extentBars(sources, names, x, y) {
+  const bars = names.flatMap((name, index) => sources.map((source, row) => {
+    const half = (source[name.replace("_", "_extent_")] || 0) / 2, [right, up] = index ? [0, half] : [half, 0];
+    return half ? [[x[row] - right, x[row] + right, null], [y[row] - up, y[row] + up, null]] : [[], []];
+  }));
+  const line = { color: sources[0]?.colour, width: 1 };
+  return { mode: "lines", x: bars.flatMap(([each]) => each), y: bars.flatMap(([, each]) => each), line, hoverinfo: "skip" };
+}
+
+function levelLabels(sources, x, y, ringPx = 10) {
+  return sources.map((source, row) => ({
     x: x[row], y: y[row], text: source.level_db.toFixed(1), showarrow: false, font: { size: 11 },
-    xanchor: "left", yanchor: "bottom", xshift: 6, yshift: 6, bgcolor: "rgba(255,255,255,0.8)",
+    xanchor: "left", yanchor: "bottom", xshift: 0.4 * ringPx, yshift: 0.4 * ringPx, bgcolor: "rgba(255,255,255,0.8)",
   }));
 }
 
@@ -68,7 +78,9 @@ function regionTraces(report, panel, traces) {
   return panel.regions.flatMap((copies, index) =>
     copies
       .flatMap((outline) => traces(outline, report.series[index].colour, report.series[index].dash))
-      .map((trace) => ({ mode: "lines", hoverinfo: "skip", name: plain(report.series[index].name), ...trace })));
+      .map((trace, at, all) => ({
+        mode: "lines", hoverinfo: "skip", name: plain(report.series[index].name), showlegend: at === all.length - 1, ...trace,
+      })));
 }
 
 // The sizes of planes side by side, on one scale of length; each on a line of its own if space is short.
@@ -76,10 +88,10 @@ function planeSizes(report, roomPx) {
   const extent = report.photo?.extent;
   const spans = extent ? [runs(extent, 2)] : report.views.map((panel) => panel.spans);
   const lengths = spans.map((pair) => pair.map(([from, to]) => Math.abs(to - from)));
-  const widths = lengths.map(([width]) => width), frame = MARGIN.l + MARGIN.r + 2;
-  const across = roomPx > 300 * widths.length
-    ? (roomPx - COLOUR_BAR_PX - frame * widths.length) / widths.reduce((sum, width) => sum + width)
-    : (roomPx - COLOUR_BAR_PX - frame) / peak(widths);
+  const widths = lengths.map(([width]) => width), { l, r } = isPhone() ? PHONE_MARGIN : MARGIN, frame = l + r + 2;
+  const across = roomPx > 300 * widths.length && !isPhone()
+    ? (roomPx - COLOUR_BAR_PX - frame * widths.length) / total(widths)
+    : (roomPx - COLOUR_BAR_PX * !isPhone() - frame) / peak(widths);
   const scale = Math.min(across, 480 / peak(lengths.map(([, height]) => height)));
   return lengths.map(([width, height]) => [Math.max(width * scale, 30), Math.max(height * scale, 120)]);
 }
@@ -93,13 +105,13 @@ function overPhoto({ source, extent: [left, right, bottom, top] }, { xaxis, yaxi
   };
 }
 
-function planeFigure(report, panel, levels, limits, sources, { labelled, sizePx, isLast }) {
-  const [x, y] = panel.places;
-  const hover = (level) =>
-    `<b>%{${level}:.1f} ${report.label}</b><br>${panel.labels[0]}: %{x}<br>${panel.labels[1]}: %{y}<extra></extra>`;
+function planeFigure(report, panel, levels, limits, sources, { sizePx, isLast }) {
+  const [x, y] = panel.places, digits = Math.max(0, 2 - Math.floor(Math.log10((panel.spans[0][1] - panel.spans[0][0]) / 5)));
+  const place = report.camera ? "" : `<br>${panel.labels[0]}: %{x:.${digits}~f}<br>${panel.labels[1]}: %{y:.${digits}~f}`;
+  const hover = (level) => `<b>%{${level}:.1f} ${report.label}</b>${place}<extra></extra>`;
   let map = {
     type: "heatmap", x, y, z: runs(levels, y.length), transpose: true, hoverongaps: false,
-    coloraxis: "coloraxis", hovertemplate: hover("z"),
+    coloraxis: "coloraxis", hovertemplate: hover("z"), zsmooth: panel.adds || report.photo ? "fast" : false,
   };
   const ground = [];
   if (panel.points) {
@@ -117,22 +129,23 @@ function planeFigure(report, panel, levels, limits, sources, { labelled, sizePx,
     { x, y, line: { color: "white", width: 3 }, name: "halo" },
     { x, y, line: { color, dash, width: 1.8 } },
   ]);
-  const margin = { ...MARGIN, r: MARGIN.r + COLOUR_BAR_PX * isLast, autoexpand: false };
-  const axes = {
-    xaxis: placeAxis(panel, 0, { constrain: "domain" }),
-    yaxis: placeAxis(panel, 1, { constrain: "domain", scaleanchor: "x" }),
-  };
+  const margin = { ...(isPhone() ? PHONE_MARGIN : { ...MARGIN, r: MARGIN.r + COLOUR_BAR_PX * isLast }), autoexpand: false };
+  const both = { constrain: "domain", visible: !report.camera };
+  const axes = { xaxis: placeAxis(panel, 0, both), yaxis: placeAxis(panel, 1, { ...both, scaleanchor: "x" }) };
+  const [left, right] = report.photo?.extent ?? panel.spans[0];
+  const ringPx = report.spots ? Math.min(60, (1.5 * report.spots.width * sizePx[0]) / Math.abs(right - left)) : 14;
+  const marks = [extentBars(sources, report.camera ? [] : panel.names, across, upward), ...sourceMarks(sources, across, upward, ringPx)];
   return {
-    data: [...ground, { name: "map", ...map }, ...outlines, ...sourceMarks(report, sources, across, upward, labelled)],
+    data: [...ground, { name: "map", ...map }, ...outlines, ...marks],
     layout: layout(sizePx[1] + margin.t + margin.b, {
       width: sizePx[0] + margin.l + margin.r, margin, ...(report.photo ? overPhoto(report.photo, axes) : axes),
-      coloraxis: colourAxis(report, limits, isLast),
-      annotations: labelled ? levelLabels(sources, across, upward) : [],
+      coloraxis: colourAxis(report, limits, isLast || isPhone()),
+      annotations: levelLabels(sources, across, upward, ringPx),
     }),
   };
 }
 
-function curveFigure(report, panel, levels, [floor, top], sources, { labelled }) {
+function curveFigure(report, panel, levels, [floor, top], sources, { floorDb }) {
   const order = [...levels.keys()].sort((a, b) => panel.places[0][a] - panel.places[0][b]);
   if (report.circle) order.push(order[0]);
   const places = order.map((at) => panel.places[0][at]), values = order.map((at) => levels[at]);
@@ -152,16 +165,20 @@ function curveFigure(report, panel, levels, [floor, top], sources, { labelled })
     x: lit.flatMap((at) => [places[at], places[at], null]), y: lit.flatMap((at) => [floor, values[at], null]),
   };
   const across = sources.map((source) => source[panel.names[0]]);
-  const upward = sources.map((source) => (labelled ? above(source.level_db) : rim));
+  const upward = sources.map((source) => Math.min(source.level_db, rim));
   const shades = regionTraces(report, panel, ([ends], colour) => {
     const [low, high] = ends.map((end) => Math.min(Math.max(end, panel.spans[0][0]), panel.spans[0][1]));
     const arc = Array.from({ length: 61 }, (_, step) => low + ((high - low) * step) / 60);
     const y = [floor, ...arc.map(() => range[1]), floor];
     return [{ x: [low, ...arc, high], y, fill: "toself", fillcolor: `${colour}26`, line: { width: 0 } }];
   });
-  const data = [...shades, stems, curve, ...sourceMarks(report, sources, across, upward, labelled)];
+  const along = floorDb > floor ? places : [];
+  const floorLine = {
+    name: "floor", mode: "lines", x: along, y: along.map(() => floorDb), line: CONTEXT_LINES.floor, hoverinfo: "skip", showlegend: true,
+  };
+  const data = [...shades, floorLine, stems, curve, extentBars(sources, report.circle ? [] : panel.names, across, upward), ...sourceMarks(sources, across, upward, 14)];
   if (!report.circle) {
-    const annotations = labelled ? levelLabels(sources, across, upward) : [];
+    const annotations = levelLabels(sources, across, upward, 14);
     const axes = { xaxis: placeAxis(panel, 0), yaxis: axis(report.label, { range }) };
     return { data, layout: layout(420, { ...axes, annotations }) };
   }
@@ -173,68 +190,7 @@ function curveFigure(report, panel, levels, [floor, top], sources, { labelled })
   };
   const turned = data.map(({ x, y, hovertemplate, ...trace }) => ({
     ...trace, type: "scatterpolar", theta: x, r: y,
-    hovertemplate: hovertemplate?.replace("%{x}", "%{theta}").replace(", %{y}", ""),
+    hovertemplate: hovertemplate?.replace("%{x}", "%{theta}"),
   }));
-  return { data: turned, layout: layout(480, { polar, margin: { l: 44, r: 44, t: 34, b: 30 } }) };
-}
-
-// `steps` are a selector's single entries. Uneven frequencies stand side by side.
-function stepAxis(report, which, steps) {
-  const centres = steps.map((step) => step.centre);
-  const gaps = centres.slice(1, -1).map((centre, at) => centre - centres[at]);
-  const even = steps.length > 9 && peak(gaps) - least(gaps) < 0.01 * gaps[0] && !report.banded;
-  if (which === "time" || even) {
-    return { places: centres, axis: axis(which === "time" ? "time (s)" : "frequency (Hz)") };
-  }
-  const tickvals = runs([...steps.keys()], Math.ceil(steps.length / Math.min(20, innerWidth / 80))).map(([first]) => first);
-  const ticktext = tickvals.map((at) => `${+centres[at].toPrecision(5)}`);
-  return { places: [...steps.keys()], axis: axis(report.banded ? "band (Hz)" : "frequency (Hz)", { tickvals, ticktext }) };
-}
-
-function cursor(place) {
-  if (place === undefined) return [];
-  return [{ type: "line", x0: place, x1: place, yref: "paper", y0: 0, y1: 1, line: { width: 1, dash: "dot", color: INK } }];
-}
-
-function sweepFigure(report, panel, columns, rangeDb, along, sources) {
-  // Columns narrower than a pixel would be dropped, and a tone with them.
-  const run = Math.ceil(columns.length / MOST_COLUMNS);
-  const loudest = (group) => group[0].map((_, cell) => peak(group.map((column) => column[cell])));
-  const z = runs(columns, run).map((group) => loudest(group).map((level) => (level > -Infinity ? level : null)));
-  const x = runs(along.places, run).map((places) => (places[0] + places.at(-1)) / 2);
-  const shown = sources.length <= MOST_MARKS && !(report.sparse && run > 1) ? sources : [];
-  const marks = sourceMarks(
-    report, shown, shown.map((source) => along.places[source.step]), shown.map((source) => source[panel.names[0]]));
-  const range = [1.5 * x[0] - x[1] / 2, 1.5 * x.at(-1) - x.at(-2) / 2];
-  const map = {
-    type: "heatmap", x, y: panel.places[0], z, transpose: true, coloraxis: "coloraxis", hoverongaps: false,
-    hovertemplate: `<b>%{z:.1f} ${report.label}</b><br>${along.axis.title.text}: %{x}<br>${panel.labels[0]}: %{y}<extra></extra>`,
-  };
-  return {
-    data: [map, ...marks],
-    layout: layout(360, {
-      xaxis: { ...along.axis, range, showgrid: false }, yaxis: placeAxis(panel, 0),
-      coloraxis: colourAxis(report, limitsOf(z.flat(), rangeDb)),
-    }),
-  };
-}
-
-function seriesFigure(report, ranked, columns, along) {
-  const all = columns.flat(), top = Math.max(peak(all), -1000);
-  const range = [Math.max(Math.min(least(all), top), top - SERIES_RANGE_DB) - 3, top + 3];
-  const data = ranked.map((index) => ({
-    // Silence is drawn as a fall out of the picture, so a lone peak keeps its line.
-    x: along.places, y: columns.map((column) => column[index] ?? range[0] - 3), name: plain(report.series[index].name),
-    customdata: columns.map((column) => (column[index] === null ? "below the floor" : `${column[index].toFixed(1)} ${report.label}`)),
-    mode: columns.length > 60 ? "lines" : "lines+markers",
-    line: { color: report.series[index].colour, dash: report.series[index].dash, width: 1.8 },
-    hovertemplate: "%{customdata}",
-  }));
-  return {
-    data,
-    layout: layout(300, {
-      xaxis: along.axis, yaxis: axis(report.label, { range }), showlegend: true,
-      hovermode: "x unified", hoverlabel: { namelength: 40 },
-    }),
-  };
+  return { data: turned, layout: layout(Math.min(480, innerWidth), { polar, margin: { l: 44, r: 44, t: 34, b: 30 } }) };
 }

@@ -1,10 +1,6 @@
-// Unpacks the data, and fills the page for the chosen band and time. Follows charts.js.
+// Unpacks the data, and fills the page for the chosen band and time. Follows the others.
 
 const MOST_ROWS = 200, MOST_SERIES = 32, RANGES_DB = [3, 6, 10, 15, 20, 30, 40, 60];
-const PLOT_CONFIG = {
-  displaylogo: false, typesetMath: false,
-  modeBarButtons: [["toImage", "zoom2d", "pan2d", "resetScale2d"]],
-};
 
 const element = (id) => document.getElementById(id);
 
@@ -18,7 +14,7 @@ const report = await unpacked("packed-description").json();
 const stored = new Int16Array(await unpacked("packed-levels").arrayBuffer());
 const entries = { time: report.times, band: report.bands };
 const other = { time: "band", band: "time" };
-const seriesPanel = { size: report.series.length };
+const seriesPanel = { size: report.context.length + report.series.length };
 [...report.views, ...report.profiles, seriesPanel].reduce((offset, panel) => (panel.offset = offset) + panel.size, 0);
 
 const table = report.sources;
@@ -26,7 +22,8 @@ const allSources = table.time
   .map((time, row) => {
     const numbers = Object.fromEntries(table.columns.map((name, at) => [name, Number(table.cells[at][row])]));
     for (const [name, places] of Object.entries(table.places)) numbers[name] = places[row];
-    return { ...numbers, row, time, band: table.band[row], colour: report.sourceColours[0] };
+    const [band, place, extended] = [table.band[row], table.place[row], table.extended[row]];
+    return { ...numbers, row, time, band, place, extended, colour: report.sourceColours[0] };
   })
   .sort((a, b) => b.level_db - a.level_db);
 
@@ -42,7 +39,11 @@ const sourcesOf = ({ time, band }) =>
 const textOf = ({ time, band }, ...more) =>
   [report.bands[band]?.text, report.times[time]?.text, ...more].filter(Boolean).join("  ·  ");
 const rangeDb = (usual) => ({ usual, chosen: Number(element("range").value) || null });
-const plot = (chart, { data, layout }) => Plotly.react(chart, data, { width: chart.parentNode.clientWidth, ...layout }, PLOT_CONFIG);
+const isOneMap = ({ time, band }) => report.times[time].count === 1 && report.bands[band].count === 1;
+const floorOf = (choice) => (report.context.includes("floor") ? levelsOf(seriesPanel, choice)[report.context.indexOf("floor")] : null);
+const floorText = (choice) =>
+  floorOf(choice) !== null && `${report.bands[choice.band].count === 1 ? "floor" : "floors together"} ${floorOf(choice).toFixed(1)} dB`;
+const about = (name, detail) => ({ title: document.title, detail, filename: `${report.stem}.${name}` });
 
 function fillTable(id, headings, rows) {
   const target = element(id);
@@ -58,30 +59,35 @@ function fillTable(id, headings, rows) {
 }
 
 function showMaps(choice) {
-  const labelled = report.times[choice.time].count === 1 && report.bands[choice.band].count === 1;
-  const maps = report.views.map((panel) => levelsOf(panel, choice));
-  let sources = sourcesOf(choice).slice(0, MOST_MARKS);
-  const isPlane = report.views[0].names.length === 2;
-  const isShallow = isPlane && (labelled || !report.sparse);
-  const listed = labelled ? sources.map((source) => source.level_db) : [];
-  const levels = [...maps.flat(), ...(isPlane ? [] : listed)], usual = report.rangeDb[isShallow ? "plane" : "curve"];
+  const rows = sourcesOf(choice), isPlane = report.views[0].names.length === 2;
+  const maps = report.views.map((panel) =>
+    panel.adds ? asSpots(report.spots, panel, levelsOf(panel, choice), rows) : [panel, levelsOf(panel, choice)]);
+  const sources = gathered(rows, Object.keys(table.places), report.times[choice.time].count).slice(0, MOST_LABELS);
+  const listed = sources.map((source) => source.level_db), usual = report.rangeDb[isPlane ? "plane" : "curve"];
+  const levels = maps.flatMap(([, each]) => each).concat(isPlane ? [] : listed);
   const toQuietest = report.sparse && listed.length ? peak(levels) - least(listed) + 6 : 0;
   const limits = limitsOf(levels, rangeDb(Math.min(Math.max(usual, toQuietest), 2 * usual)));
-  if (!labelled) sources = sources.filter((source) => source.level_db >= sources[0].level_db - limits[1] + limits[0]);
-  const note = peak(maps[0]) === -Infinity ? "nothing found" : "";
-  element("map-detail").textContent = textOf(choice, report.where, report.circle && `radius in ${report.label}`, note);
+  const marked = sources.filter((source) => source.level_db >= limits[0]), hidden = sources.length - marked.length;
+  const note = peak(levels) === -Infinity ? "nothing found" : hidden && `${counted(hidden, "source")} below the range`;
+  const detail = textOf(choice, report.where, report.circle && `radius in ${report.label}`, floorText(choice), note);
+  element("map-detail").textContent = detail;
   const sizesPx = isPlane ? planeSizes(report, element("maps").clientWidth) : [];
-  return report.views.map((panel, index) => {
-    const setting = { labelled, sizePx: sizesPx[index], isLast: index === maps.length - 1 };
-    const figure = (isPlane ? planeFigure : curveFigure)(report, panel, maps[index], limits, sources, setting);
-    return plot(element("maps").children[index], figure);
+  return maps.map(([panel, each], index) => {
+    const floorDb = (isOneMap(choice) ? floorOf(choice) : null) ?? -Infinity;
+    const setting = { floorDb, sizePx: sizesPx[index], isLast: index === maps.length - 1 };
+    const figure = (isPlane ? planeFigure : curveFigure)(report, panel, each, limits, marked, setting);
+    return plot(element("maps").children[index], figure, about("map", detail));
   });
 }
 
+const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
 function showSources(choice) {
   const sources = sourcesOf(choice), shown = sources.slice(0, MOST_ROWS);
-  let count = sources.length === 1 ? "1 source" : `${sources.length} sources, loudest first`;
-  if (shown.length < sources.length) count = `the ${shown.length} loudest of ${sources.length}`;
+  const overTime = report.times[choice.time].count > 1, places = new Set(sources.map((source) => source.place)).size;
+  let count = overTime ? `sources at ${counted(places, "place")}` : counted(places, "source");
+  if (places < sources.length) count += `, in ${sources.length} rows: one for each ${overTime ? "map" : "band"} that holds it`;
+  if (sources.length > 1) count += shown.length < sources.length ? `; the ${shown.length} loudest` : "; loudest first";
   if (!table.complete) count += "; the result file has more";
   else if (!sources.length) count = "no source stands above the floor";
   element("source-detail").textContent = textOf(choice, count);
@@ -91,7 +97,7 @@ function showSources(choice) {
 }
 
 function rankedSeries(choice) {
-  const levels = levelsOf(seriesPanel, choice);
+  const levels = levelsOf(seriesPanel, choice).slice(report.context.length);
   const ranked = [...levels.keys()].sort((a, b) => (levels[b] ?? report.silent) - (levels[a] ?? report.silent));
   return [ranked, levels];
 }
@@ -102,10 +108,11 @@ function showRanking(choice) {
     const bar = document.createElement("div"), level = levels[index];
     bar.className = "bar";
     bar.style.background = report.series[index].colour;
-    bar.style.width = level === null ? "0" : `${100 * 10 ** ((level - levels[ranked[0]]) / 10)}%`;
+    bar.style.width = `${100 * powerOf(level - levels[ranked[0]])}%`;
+    bar.hidden = level === null;
     return [report.series[index].name, level?.toFixed(1) ?? "below the floor", bar];
   });
-  element("region-detail").textContent = textOf(choice);
+  element("region-detail").textContent = textOf(choice, floorText(choice));
   const filled = fillTable("regions", ["", `level (${report.label})`, "power, against the loudest"], rows);
   for (const row of filled.rows) row.cells[1].className = "level";
 }
@@ -116,10 +123,11 @@ const drawnFor = {};
 function showAlong(which, choice) {
   const steps = entries[which].slice(1), along = stepAxis(report, which, steps);
   const columns = (panel) => steps.map((_, step) => levelsOf(panel, { ...choice, [which]: step + 1 }));
+  const detail = textOf({ [other[which]]: choice[other[which]] });
   const axisIndex = element(`${which}-axis`).selectedIndex, figures = {};
   if (report.profiles.length) {
     const hidden = report.profiles.length > 1 ? "maximum along the axes not shown" : "";
-    element(`${which}-detail`).textContent = textOf({ [other[which]]: choice[other[which]] }, hidden, "click to choose");
+    element(`${which}-detail`).textContent = textOf({}, detail, hidden, "click to choose");
     figures[`${which}-sweep`] = () => {
       const panel = report.profiles[axisIndex], tracked = which === "time" && report.bands[choice.band].count === 1;
       const sources = sourcesOf({ ...choice, [which]: 0 }).map((source) => ({
@@ -138,14 +146,14 @@ function showAlong(which, choice) {
   const isDrawn = drawnFor[which] === state, shapes = cursor(along.places[choice[which] - 1]);
   drawnFor[which] = state;
   return Object.entries(figures).map(async ([id, figure]) => {
-    if (isDrawn) return Plotly.relayout(id, { shapes });
+    if (isDrawn) return moveCursor(element(id), shapes);
     const { data, layout } = figure();
-    const chart = await plot(element(id), { data, layout: { ...layout, shapes } });
-    chart.removeAllListeners("plotly_click");
-    chart.on("plotly_click", ({ points: [{ x }] }) => {
+    const onClick = (x) => {
       const distances = along.places.map((place) => Math.abs(place - x));
       choose(which, 1 + distances.indexOf(least(distances)));
-    });
+      remember();
+    };
+    return plot(element(id), { data, layout: { ...layout, shapes } }, { ...about(id, detail), subject: axisIndex, onClick });
   });
 }
 
@@ -163,6 +171,27 @@ async function show() {
 function choose(which, index) {
   element(which).selectedIndex = element(`${which}-slider`).valueAsNumber = index;
   show();
+}
+
+// The browser would bring back some controls and not others, so the page keeps their state itself.
+const CONTROLS = ["time", "band", "range"];
+
+function remember() {
+  history.replaceState(Object.fromEntries(CONTROLS.map((id) => [id, element(id).selectedIndex])), "");
+}
+
+function recall() {
+  for (const id of CONTROLS) element(id).selectedIndex = Math.min(history.state?.[id] ?? 0, element(id).length - 1);
+  for (const which in entries) element(`${which}-slider`).valueAsNumber = element(which).selectedIndex;
+}
+
+function marksText() {
+  const level = report.spots
+    ? "A spot's colour is the level of all sound from within it."
+    : report.views[0].names.length === 2 ? "Colour is the level heard from each place." : "The curve is the level heard from each place.";
+  const regions = report.series.length ? " Named outlines and shades are regions." : "";
+  const bars = table.extended.includes(true) ? ", and bars its extent" : "";
+  return `${level} A ring marks a source${bars}.${regions} Below the floor, a source cannot be told from noise.`;
 }
 
 function download(name) {
@@ -203,5 +232,9 @@ element("map-section").hidden = !report.views.length;
 element("region-section").hidden = !report.series.length;
 if (!report.views.length) element("region-section").querySelector("h2").firstChild.data = "Level from one grid point";
 document.body.classList.toggle("beside", report.views.length === 1);
+if (report.views.length) element("marks").textContent = marksText();
+document.querySelector("nav").onchange = remember;
 window.onresize = show;
+window.onbeforeprint = () => (document.querySelector("details").open = true);
+recall();
 await show();
