@@ -146,7 +146,7 @@ def _levels(chosen: Selection, rows: SourceTable, power: Real | None = None) -> 
     """Of `power` (T, F), which `rows` lie in; by default, of their sum.
 
     Var P = sum (P_i e_i)^2 + P_random^2 / (B T): the errors of the fit, and the scatter between
-    two takes of a steady random sound that fills the band (Bendat and Piersol). Tones have none.
+    two takes of a steady random sound that fills the band. Tones have none.
     """
     result, columns = chosen.result, rows.dtype.names or ()
     shape = len(result.time_s), len(result.frequency_hz)

@@ -7,7 +7,7 @@ from matplotlib.lines import Line2D
 from sparsebeam_cli.io.results import SourceTable
 from sparsebeam_cli.views import marks, wording
 from sparsebeam_cli.views.choices import Choices
-from sparsebeam_cli.views.maps import LevelMap, draw_levels, has_spots, level_map
+from sparsebeam_cli.views.maps import MOST_GATHERED, LevelMap, draw_levels, has_spots, level_map
 from sparsebeam_cli.views.photo import Backdrop, with_photo
 from sparsebeam_cli.views.selection import Selection
 from sparsebeam_cli.views.shading import Limits
@@ -156,5 +156,6 @@ def _list_sources(
         sheet.text(right_in, top_in - 0.36, "\n".join(cells), ha="right", size=8.5, linespacing=1.5)
     bottom_in = top_in - 0.42 - 0.18 * len(shown)
     if len(sources) > len(shown):
-        sheet.text(left_in, bottom_in, f"and {len(sources) - len(shown)} more", size=8, color=MUTED)
+        more = "at least " * (len(sources) == MOST_GATHERED) + f"{len(sources) - len(shown)} more"
+        sheet.text(left_in, bottom_in, f"and {more}", size=8, color=MUTED)
     sheet.top_in = min(sheet.top_in, bottom_in - 0.25)

@@ -33,7 +33,7 @@ from sparsebeam_cli.views.wording import axis_label, level_label, level_text, nu
 
 _CURVE = "#5f187f"
 _HEADROOM = 0.12  # of the range, for the labels above a curve
-_MOST_GATHERED = 100
+MOST_GATHERED = 100
 
 Plane = tuple[Real, Real, Real]  # the cells' edges across and upward, and their levels (X, Y)
 
@@ -96,7 +96,7 @@ def _sources(chosen: Selection) -> SourceTable:
         return chosen.sources
     space, scale = chosen.space, chosen.result.scale
     rows = chosen.sources[[*(chosen.result.sources.dtype.names or ())]]
-    return space.placed(gathered(rows, space.grid, scale, len(chosen.time_s), _MOST_GATHERED))
+    return space.placed(gathered(rows, space.grid, scale, len(chosen.time_s), MOST_GATHERED))
 
 
 def draw_map(

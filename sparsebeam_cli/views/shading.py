@@ -42,6 +42,7 @@ class Shading:
         table = colormaps["magma_r"](0.03 + 0.94 * rising)
         if self.signed:
             table = colormaps["coolwarm"](rising)
+            table[:, 3] = 0.3 + 0.6 * abs(2 * rising - 1) if self.see_through else 1
         elif self.see_through:
             table = colormaps["turbo"](0.1 + 0.87 * rising)
             fading = np.minimum(rising / 0.15, 0.95) if self.sparse else np.minimum(rising**2, 0.8)
@@ -93,6 +94,7 @@ def paint_smooth(axes: Axes, across: Real, upward: Real, level_db: Real, shading
         origin="lower",
         interpolation="nearest" if shading.signed else "bilinear",
         interpolation_stage="data",
+        zorder=1,  # above the grid lines
         **shading.keywords,
     )
 

@@ -54,7 +54,9 @@ def video_pictures(path: Path, first_s: float, step_s: float) -> Generator[Image
 def write_gif(path: Path, pictures: Iterator[Image.Image], count: int, step_s: float) -> None:
     # A GIF counts in hundredths of a second. Rounding the ends, not the lengths, keeps the pace.
     ends_cs = np.round(100 * max(step_s, _SHORTEST_GIF_FRAME_S) * np.arange(count + 1))
-    indexed = (each.quantize(dither=Image.Dither.NONE) for each in pictures)
+    # By coverage, not by count: or a photo would take the colours that the scale needs.
+    method, dither = Image.Quantize.MAXCOVERAGE, Image.Dither.NONE
+    indexed = (each.quantize(method=method, dither=dither) for each in pictures)
     next(indexed).save(
         path,
         "GIF",
