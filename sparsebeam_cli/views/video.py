@@ -54,9 +54,7 @@ def video_pictures(path: Path, first_s: float, step_s: float) -> Generator[Image
 def write_gif(path: Path, pictures: Iterator[Image.Image], count: int, step_s: float) -> None:
     # A GIF counts in hundredths of a second. Rounding the ends, not the lengths, keeps the pace.
     ends_cs = np.round(100 * max(step_s, _SHORTEST_GIF_FRAME_S) * np.arange(count + 1))
-    # By coverage, not by count: or a photo would take the colours that the scale needs.
-    method, dither = Image.Quantize.MAXCOVERAGE, Image.Dither.NONE
-    indexed = (each.quantize(method=method, dither=dither) for each in pictures)
+    indexed = map(_indexed, pictures)
     next(indexed).save(
         path,
         "GIF",
@@ -67,6 +65,18 @@ def write_gif(path: Path, pictures: Iterator[Image.Image], count: int, step_s: f
         comment=SIGNATURE,
         optimize=False,
     )
+
+
+def _indexed(picture: Image.Image) -> Image.Image:
+    """Common colours serve the photo, and rare ones the scale; either alone shows steps."""
+    sample = picture.resize((picture.width // 5, picture.height // 5), Image.Resampling.NEAREST)
+    halves = Image.Quantize.MEDIANCUT, Image.Quantize.MAXCOVERAGE
+    colours = np.concatenate([sample.quantize(128, each).getpalette() or [] for each in halves])
+    colours = colours.astype(np.uint8).reshape(-1, 3)
+    colours[colours.min(axis=1) > 245] = 255  # Pillow matches coarsely, and would tint the paper
+    palette = Image.new("P", (1, 1))
+    palette.putpalette(colours.tobytes())
+    return picture.quantize(palette=palette, dither=Image.Dither.NONE)
 
 
 def write_mp4(path: Path, pictures: Iterator[Image.Image], count: int, step_s: float) -> None:

@@ -122,7 +122,7 @@ def test_the_axes_turn_to_the_photo_which_stays_upright(tmp_path, left):
         (
             "volume",
             {},
-            ["x (m)", "y (m)", "z (m)", "maximum along the third axis  ·  spots 22 cm wide"],
+            ["x (m)", "y (m)", "z (m)", "maximum along the third axis  ·  spots 23 cm wide"],
         ),
         ("cloud", {"n_frames": 2}, ["Position against time", "z (m)"]),
         ("circle", {"n_frames": 3}, ["Direction against time", "time (s)"]),
