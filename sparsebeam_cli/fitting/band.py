@@ -12,13 +12,15 @@ from sparsebeam_cli.fitting.wavefronts import Sources
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.likelihood import estimates
 from sparsebeam_cli.solvers.likelihood.model import Data, Fit
+from sparsebeam_cli.solvers.likelihood.proposals import Candidates
 from sparsebeam_cli.solvers.likelihood.scoring import refine
-from sparsebeam_cli.solvers.likelihood.search import Candidates, find_sources
+from sparsebeam_cli.solvers.likelihood.search import find_sources
 from sparsebeam_cli.solvers.matrices import diagonal
 from sparsebeam_cli.solvers.row_blocks import row_blocks
 
 # Bins times channels in the search. It sets the cost, and more gains little on the field benchmark.
-_SEARCHED_ENTRIES, _FEWEST_BINS = 600, 6
+_SEARCHED_ENTRIES, _FEWEST_BINS = 480, 6
+_SAMPLED_PLACES = 200  # to measure the scatter of the outputs within a tenth
 _SAMPLED_CELLS = 16  # for the noise in a typical beam
 
 
@@ -52,7 +54,13 @@ def fit_band(
     columns = starts.model.transfer(sources.frequency_hz, single=True)
     on_grid = np.flatnonzero(starts.cells >= 0)
     wanted = (starts.cells >= 0) & allowed[starts.cells]
-    candidates = Candidates(columns, wanted, sources.along_the_grid, starts.n_beams)
+    candidates = Candidates(
+        columns,
+        columns[..., starts.sample(_SAMPLED_PLACES)].copy(),
+        wanted,
+        sources.along_the_grid,
+        starts.n_beams,
+    )
     found = find_sources(data, candidates)
     kinds = sort_out(problem.model, sources, found, candidates.needed_nats, allowed, n_bins)
     some_cells = columns[..., on_grid[:: 1 + len(on_grid) // _SAMPLED_CELLS]]

@@ -8,7 +8,8 @@ from sparsebeam_cli.fitting.starts import starts_for
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.likelihood import moves
 from sparsebeam_cli.solvers.likelihood.model import Fit, Wavefronts
-from sparsebeam_cli.solvers.likelihood.search import Candidates, Judged
+from sparsebeam_cli.solvers.likelihood.proposals import Candidates
+from sparsebeam_cli.solvers.likelihood.search import Judged
 from sparsebeam_cli.solvers.likelihood.selection import least_excess
 
 _SAMPLED_PLACES = 64  # to measure the scatter of the outputs within a fifth
@@ -27,14 +28,15 @@ def judge_peaks(problem: Problem, points: Real) -> tuple[Mask, float] | None:
         return Wavefronts(chosen, chosen[..., None][..., :0], chosen[:, None][:, :0])
 
     starts = starts_for(problem.grid, problem.model, frequency_hz[-1])
-    some = np.arange(0, len(starts.cells), 1 + len(starts.cells) // _SAMPLED_PLACES)
+    some = starts.sample(_SAMPLED_PLACES)
     sampled = starts.model.transfer(frequency_hz, some, single=True)
-    candidates = Candidates(sampled, some < 0, np.zeros((len(some), 0), bool), starts.n_beams)
+    candidates = Candidates(
+        sampled, sampled, some < 0, np.zeros((len(some), 0), bool), starts.n_beams
+    )
     data = likelihood_data(problem, steering)
     judged = Judged.of(Fit(data, moves.least_squares(data, columns)), candidates)
     nats = judged.surprises.diagonal()
     if problem.background is not None or nats.max() < 2 * candidates.needed_nats:
         return None
     excess = least_excess(judged.null.own.n_band, candidates.needed_nats)
-    beam_noise = data.scale / np.median(judged.outputs.sensitivity, axis=1)
-    return nats > candidates.needed_nats, excess * float(beam_noise.mean())
+    return nats > candidates.needed_nats, excess * float(np.mean(data.scale * judged.beam_noise))

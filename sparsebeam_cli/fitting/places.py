@@ -11,7 +11,8 @@ from sparsebeam_cli.physics.peaks import points_of
 from sparsebeam_cli.physics.propagation import Propagation
 from sparsebeam_cli.solvers.likelihood import estimates
 from sparsebeam_cli.solvers.likelihood.model import Fit
-from sparsebeam_cli.solvers.likelihood.search import DYNAMIC_RANGE, Found
+from sparsebeam_cli.solvers.likelihood.proposals import DYNAMIC_RANGE
+from sparsebeam_cli.solvers.likelihood.search import Found
 from sparsebeam_cli.solvers.likelihood.selection import least_excess, main_signals
 from sparsebeam_cli.solvers.matrices import diagonal, squared
 
@@ -19,8 +20,9 @@ from sparsebeam_cli.solvers.matrices import diagonal, squared
 # by this much in the logarithm of its distance. Sources 20 % before and behind a plane differ by 0.4.
 _ECHO_OFFSET = 0.5
 _ECHO_COHERENCE = 0.1  # an echo that is half a Hann block late has 0.03
-_ECHO_DELAY_S = 1e-3
-SAME_PLACE = 0.96
+_ECHO_DELAY_S = 1e-3  # from here on the ear too gives a sound the place of its first arrival
+SAME_PLACE = 0.96  # the squared overlap of wavefronts that differ by a tenth of Rayleigh's limit
+_NEIGHBOURS = 2.0  # beams, as one that is steered 60 degrees off the axis is twice as wide
 _TOLD_DISTANCE = 0.15  # the largest relative error of a distance that is listed
 
 
@@ -31,7 +33,12 @@ class Sorted(NamedTuple):
 
 
 def sort_out(
-    problem_model: Propagation, sources: Sources, found: Found, needed_nats: float, allowed: Mask, n_bins: int
+    problem_model: Propagation,
+    sources: Sources,
+    found: Found,
+    needed_nats: float,
+    allowed: Mask,
+    n_bins: int,
 ) -> Sorted:
     fit, model, grid = found.fit, found.fit.model, sources.grid
     positions_m = sources.positions(model.origins, model.offsets[:, None, :3] + PROBES)
@@ -43,7 +50,9 @@ def sort_out(
     echoes = _echoes(fit, sources, on.off)
     if grid.plane_waves and len(unit.T):
         unit = _unit(problem_model.at(points_of(grid, on.bounded)).transfer(sources.frequency_hz))
-        echoes |= (squared((unit.conj().mT @ unit).mean(axis=0)) > SAME_PLACE) & (squared(overlaps) < SAME_PLACE)
+        echoes |= (squared((unit.conj().mT @ unit).mean(axis=0)) > SAME_PLACE) & (
+            squared(overlaps) < SAME_PLACE
+        )
     listed = inside & ~(echoes & (powers[:, None] < powers)).any(axis=1)
     listed &= powers > DYNAMIC_RANGE * powers[listed].max(initial=0)
 
@@ -95,10 +104,13 @@ def _propagated(values: Real, covariance: Real) -> Real:
 
 
 def _gap_snr(fit: Fit, sources: Sources, positions_m: Real, listed: Mask) -> Real:
-    """For each pair: the output that the weaker one would add if it also stood half way."""
+    """For each pair: the output that the weaker one would add if it also stood half way.
+
+    Infinite for those that are no neighbours.
+    """
     centre_m, count = sources.starts.centre_m, np.count_nonzero(listed)
     snr = np.zeros((count, count))
-    if count > 2:
+    if count > 1:
         first, second = np.triu_indices(count, 1)
         offsets_m = positions_m[listed] - centre_m
         nearness = 1 / np.linalg.norm(offsets_m, axis=1, keepdims=True)
@@ -106,6 +118,10 @@ def _gap_snr(fit: Fit, sources: Sources, positions_m: Real, listed: Mask) -> Rea
         middles_m = sights / (nearness[first] + nearness[second]) + centre_m
         seen = fit.whitener @ sources.starts.model.at(middles_m).transfer(sources.frequency_hz)
         powers = diagonal(fit.model.source_csm).real[:, listed]
-        outputs = np.minimum(powers[:, first], powers[:, second]) * squared(seen[:, fit.fields.shape[2]:]).sum(axis=1)
-        snr[first, second] = outputs.mean(axis=0)
+        outputs = np.minimum(powers[:, first], powers[:, second]) * squared(
+            seen[:, fit.fields.shape[2] :]
+        ).sum(axis=1)
+        apart_rad = np.sqrt(abs(4 - np.vecdot(sights, sights)))
+        near = apart_rad < _NEIGHBOURS * sources.starts.beam_rad
+        snr[first, second] = np.where(near, outputs.mean(axis=0), np.inf)
     return snr + snr.T

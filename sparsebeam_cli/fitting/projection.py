@@ -52,7 +52,13 @@ def _one(grid: Grid, starts: Starts, origin: int, positions_m: Real) -> tuple[An
     cell = np.vecdot(grid.points - point, grid.points - point).argmin()
     towards = point if grid.plane_waves else point - starts.centre_m
     off = np.linalg.norm(sight - towards) / (np.vecdot(sight, sight) * (towards @ towards)) ** 0.25
-    return coordinates, bounded, cell, misses <= 1 and not (grid.plane_waves and off > _FURTHEST_OFF), off
+    return (
+        coordinates,
+        bounded,
+        cell,
+        misses <= 1 and not (grid.plane_waves and off > _FURTHEST_OFF),
+        off,
+    )
 
 
 def _directions(grid: Grid, starts: Starts, sights: Real, origin: int) -> tuple[Real, float]:
@@ -104,7 +110,11 @@ def _steps_past_the_ends(grid: Grid, coordinates: Real) -> float:
         zip(grid.coordinates, abs(coordinates - _bounded(grid, coordinates)), strict=True)
     )
     return max(
-        (excess[name] / (axis[1] - axis[0]) for name, axis in grid.axes.items() if len(axis) > 1 and not (grid.wraps and name == "azimuth_deg")),
+        (
+            excess[name] / (axis[1] - axis[0])
+            for name, axis in grid.axes.items()
+            if len(axis) > 1 and not (grid.wraps and name == "azimuth_deg")
+        ),
         default=0,
     )
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Grid, Index, Real
 from sparsebeam_cli.physics.array_shape import ArrayShape, array_shape
+from sparsebeam_cli.physics.peaks import spread_cells
 from sparsebeam_cli.physics.propagation import Propagation
 
 # Wavefronts that differ by d radians rms overlap by exp(-d^2). Between starts that are this far
@@ -28,6 +29,10 @@ class Starts(NamedTuple):
     n_beams: float  # on the grid
     beam_rad: float  # the angle between two
     model: Propagation  # for these places
+
+    def sample(self, count: int) -> Index:
+        """At most so many of the places, spread over all of them."""
+        return np.unique(spread_cells(len(self.cells), count))
 
 
 def starts_for(grid: Grid, model: Propagation, frequency_hz: float) -> Starts:

@@ -156,7 +156,11 @@ class Sources:
             moves = np.c_[
                 along @ across.T, -(along @ sight) * (cell >= 0 and not self.grid.plane_waves)
             ]
-            moves = _orthonormal(np.r_[moves, np.eye(3)[[0, 1, 2] if self.grid.plane_waves or cell < 0 else [2, 0, 1]]])
+            moves = _orthonormal(
+                np.r_[
+                    moves, np.eye(3)[[0, 1, 2] if self.grid.plane_waves or cell < 0 else [2, 0, 1]]
+                ]
+            )
             unit = self._nearness_unit(np.array([origin]))
             self._charts[origin] = _Chart(np.c_[moves[:, :2] @ across, moves[:, 2] * unit], frame)
         return self._charts[origin]

@@ -12,6 +12,7 @@ from sparsebeam_cli.solvers.matrices import quadratic_forms
 
 _MOST_PEAKS, _EXACT_PEAKS = 10, 2
 _FAINTEST_PEAK = 3e-3
+_ABOVE_SPECKLE = 4.0  # standard deviations, which one of some hundred beams seldom reaches
 _SKIRT = 0.15  # sums end at this share of the top, above the side lobes
 
 
@@ -41,11 +42,15 @@ def deblurred_power(problem: Problem, fields: Sequence[FilterField], members: Re
         spreads = np.concatenate([spreads, spread[:, None]], axis=1)
         levels = _levels_at(power, spreads, cells, in_use)
         left = power - (levels[:, None] @ spreads)[:, 0]
-    credited = np.einsum("gfk,fk->fg", members[:, cells], levels)
+    # Without its diagonal a map scatters about zero, so its negative part measures that scatter.
+    below = left.clip(max=0)
+    speckle = np.sqrt(np.vecdot(below, below) / np.count_nonzero(below, axis=1).clip(min=1))
+    least = _ABOVE_SPECKLE * speckle[:, None] * beams.diagonal_removed
+    credited = np.einsum("gfk,fk->fg", members[:, cells], levels * (levels > least))
     for group, inside in enumerate(members > 0):
         own = (power * inside).clip(min=0)
         spread = beams.spread(own, own.argmax(axis=1)) * inside
-        rest = np.vecdot(left, own > _SKIRT * own.max(axis=1, keepdims=True))
+        rest = np.vecdot(left, own > np.maximum(_SKIRT * own.max(axis=1, keepdims=True), least))
         whole = np.vecdot(spread, spread > _SKIRT * spread.max(axis=1, keepdims=True))
         credited[:, group] += rest / np.where(whole > 0, whole, np.inf)
     return credited.clip(min=0)
@@ -69,7 +74,7 @@ class _Beams:
 
     def __init__(self, problem: Problem, fields: Sequence[FilterField]) -> None:
         self._problem = problem
-        self._diagonal_removed = fields[0].diagonal_removed
+        self.diagonal_removed = fields[0].diagonal_removed
         self._plain = all(field.mixer is None for field in fields)
         self._squared_gains = np.array([field.gains for field in fields]) ** 2
         frequency_hz, channels = problem.spectra.frequency_hz, len(problem.model.mics_m)
@@ -87,7 +92,7 @@ class _Beams:
     def map(self) -> Real:
         """(F, N), negative where a removed diagonal leaves it so."""
         csm = self._problem.spectra.csm
-        if self._diagonal_removed:
+        if self.diagonal_removed:
             csm = without_diagonal(csm)
         if self._plain:
             return quadratic_forms(csm, self._filters) * self._squared_gains
@@ -111,6 +116,6 @@ class _Beams:
         transfer = model.at(points_of(self._problem.grid, places)).transfer(frequency_hz)
         columns = np.einsum("fmf->fm", transfer)[:, None]
         spread = abs(columns.conj().astype(self._filters.dtype) @ self._filters)[:, 0] ** 2
-        if self._diagonal_removed:
+        if self.diagonal_removed:
             spread = spread - (abs(columns) ** 2 @ model.magnitudes(frequency_hz) ** 2)[:, 0]
         return spread * self._squared_gains

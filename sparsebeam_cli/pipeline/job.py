@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -104,6 +105,17 @@ def _layout(measurement: Measurement, name: str) -> _Layout:
     return layout
 
 
+def _same_bins(measurement: Measurement) -> dict[str, Any]:
+    """The keys that pin what was chosen to suit the recording's length."""
+    plan, asked = measurement.plan, measurement.config.spectrum
+    if plan.blocks is None or asked.block_size:
+        return {}
+    keys: dict[str, Any] = {"block_size": plan.blocks.size}
+    if asked.bands not in (None, "total") and not (asked.range_hz or asked.frequencies_hz):
+        keys["range_hz"] = [plan.bands[0].centre_hz, plan.bands[-1].centre_hz]
+    return keys
+
+
 def _background_spectra(
     given: InputRef, measurement: Measurement, repairs: list[Repair], jobs: int
 ) -> Spectra:
@@ -115,7 +127,7 @@ def _background_spectra(
             "dead_channels": "keep",
             "exclude_channels": sorted(set(range(measurement.origin.n_channels)) - live),
         },
-        spectrum={"frame_s": None},
+        spectrum={"frame_s": None, **_same_bins(measurement)},
     )
     with open_measurement(given, config) as background:
         bins_hz, wanted_hz = background.plan.frequency_hz, measurement.plan.frequency_hz

@@ -19,7 +19,7 @@ from sparsebeam_cli.fitting.data import passbands, spread_bins
 from sparsebeam_cli.fitting.peaks import judge_peaks
 from sparsebeam_cli.physics.peaks import peaks, points_of, summits
 from sparsebeam_cli.problem import Problem
-from sparsebeam_cli.solvers.likelihood.search import DYNAMIC_RANGE
+from sparsebeam_cli.solvers.likelihood.proposals import DYNAMIC_RANGE
 from sparsebeam_cli.solvers.matrices import squared
 from sparsebeam_cli.sources.points import fitted_floor
 from sparsebeam_cli.sources.rows import point_row

@@ -8,7 +8,7 @@ from sparsebeam_cli.datatypes import Complex, Estimate, Grid, Index, Real, Sourc
 from sparsebeam_cli.levels.regions import group_power
 from sparsebeam_cli.physics.peaks import hills, places_of, poles, with_poles_gathered
 from sparsebeam_cli.problem import Problem
-from sparsebeam_cli.solvers.likelihood.search import DYNAMIC_RANGE
+from sparsebeam_cli.solvers.likelihood.proposals import DYNAMIC_RANGE
 from sparsebeam_cli.sources.rows import extended_row, moments, point_row
 
 # These were set on the accuracy study's lines and patches, and on the paper's blocks.

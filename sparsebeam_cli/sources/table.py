@@ -8,7 +8,7 @@ import numpy as np
 from sparsebeam_cli.datatypes import Estimate, FittedBin, MapKind, Real, Source, Spectra
 from sparsebeam_cli.fitting.band import fit_band
 from sparsebeam_cli.problem import Problem
-from sparsebeam_cli.solvers.likelihood.search import DYNAMIC_RANGE
+from sparsebeam_cli.solvers.likelihood.proposals import DYNAMIC_RANGE
 from sparsebeam_cli.solvers.matrices import diagonal, squared
 from sparsebeam_cli.sources.beam_peaks import beam_sources
 from sparsebeam_cli.sources.blocks import block_sources

@@ -127,7 +127,7 @@ def test_a_louder_source_just_outside_is_noise(name, x_m, aperture):
     estimates = run(name, problem, aperture=aperture)
     assert abs(level_errors_db(problem, estimates, places_m[1:], signals[:, 1:])).max() < 1
     assert max(each.power.sum() for each in estimates) < 0.15
-    assert all("outside the grid" in each.warning for each in estimates)
+    assert all(each.fitted.outside_power > each.fitted.listed_power for each in estimates)
 
 
 def test_a_louder_source_further_outside_leaves_no_speckle():
@@ -144,7 +144,7 @@ def test_a_source_within_a_step_of_the_rim_stays_whole():
     estimates = run("ibf", problem)
     found = group_power(problem, estimates, around(places_m[:1], radius_m=0.3))
     assert abs(db(found / np.mean(abs(signals[0, 0]) ** 2))) < 1
-    assert estimates[0].warning is None
+    assert not estimates[0].fitted.outside_power
 
 
 @pytest.mark.parametrize("kind", ["broadside", "directions"])
@@ -157,6 +157,6 @@ def test_a_wave_beside_a_sector_is_noise_and_a_mirror_image_is_not(kind):
     clean = np.exp(2j * np.pi * 1000 / 343 * np.outer(mics_m[:, 0], sines)) * [1, 2]
     snapshots = clean @ gaussian(rng, 2, SNAPSHOTS) + 0.1 * gaussian(rng, 16, SNAPSHOTS)
     (estimate,) = run("ibf", problem_of(snapshots, 1000, mics_m, grid))
-    assert "outside the grid" in estimate.warning
+    assert abs(db(estimate.fitted.outside_power / 4)) < 1
     assert grid.points[estimate.power.argmax(), 0] == pytest.approx(sines[0])
     assert abs(db(estimate.power.sum())) < 1

@@ -49,7 +49,9 @@ def objective_and_optimum(problem, columns, estimate):
     atoms = np.vstack([part.reshape(-1, len(norms)) for part in (outer.real, outer.imag)])
     csm = problem.spectra.csm[0] / unit
     diagonal = np.zeros((len(atoms), len(csm)))
-    diagonal[np.arange(len(csm)) * (len(csm) + 1), np.arange(len(csm))] = "noise_power" in estimate.diagnostics
+    diagonal[np.arange(len(csm)) * (len(csm) + 1), np.arange(len(csm))] = (
+        "noise_power" in estimate.diagnostics
+    )
     q, noise = cvxpy.Variable(len(norms), nonneg=True), cvxpy.Variable(len(csm))
     first, second = problem.grid.edges.T
     objective = (

@@ -26,14 +26,7 @@ def test_the_minimum_is_the_global_one():
     assert (cost(eta2[:, None]) < searched + 0.02).all()
 
 
-def test_an_eigenspace_counts_as_often_as_its_dimension():
-    apart = most_probable(np.array([4.0, 0, 0, 0]), np.array([9.0, 1, 2, 3]), np.ones(4))
-    joined = most_probable(np.array([4.0, 0]), np.array([9.0, 6]), np.array([1.0, 3]))
-    np.testing.assert_allclose(apart[:2], joined[:2])
-    np.testing.assert_allclose(joined[0] * joined[1], 2, rtol=1e-4)
-
-
 def test_white_data_meets_the_bound():
-    _, eta2, bounded = most_probable(np.array([3.0, 2, 1]), np.ones(3), np.ones(3), most_eta2=10)
+    _, eta2, bounded = most_probable(np.array([3.0, 2, 1]), np.ones(3), most_eta2=10)
     assert bounded
     assert eta2 == pytest.approx(20)

@@ -206,7 +206,9 @@ def test_every_kind_of_grid_is_refined(grid, truth, tolerance):
     (row,) = table(heard(transfer, signals, 1500, VOLUME_ARRAY_M, grid))
     assert place(row) == pytest.approx(truth, abs=tolerance)
     assert db(row.power / np.mean(abs(signals) ** 2)) == pytest.approx(0, abs=0.1)
-    assert set(row.details) == {name for name in detail_columns(grid) if "error" in name}
+    assert set(row.details) - {"distance_m"} == {
+        name for name in detail_columns(grid) if "error" in name
+    }
 
 
 def test_positions_are_refined_in_flow():

@@ -70,7 +70,7 @@ def test_weightings_match_the_table_of_iec_61672():
 )
 def test_the_block_size_that_a_refusal_names_serves(settings):
     with pytest.raises(InputError, match="block_size") as refusal:
-        plan_of(**settings)
+        plan_of(block_size=1024, **settings)
     block_size = int(re.search(r"block_size to (\d+)", str(refusal.value))[1])
     assert plan_of(block_size=block_size, **settings).bands
 

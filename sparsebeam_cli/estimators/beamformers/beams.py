@@ -43,7 +43,7 @@ def cbf(problem: Problem, options: Cbf) -> list[Estimate]:
     if options.remove_diagonal:
         csm = without_diagonal(csm) * (csm.shape[1] / (csm.shape[1] - 1))
     power = np.maximum(quadratic_forms(csm, vectors) * gains**2, 0)
-    return direct_estimates(problem, power, _delay_and_sum(problem, options.remove_diagonal))
+    return direct_estimates(problem, power, _delay_and_sum(problem))
 
 
 def functional(problem: Problem, options: Functional) -> list[Estimate]:
@@ -63,7 +63,10 @@ def mvdr(problem: Problem, options: Mvdr) -> list[Estimate]:
     return direct_estimates(problem, power, _delay_and_sum(problem))
 
 
-def _delay_and_sum(problem: Problem, diagonal_removed: bool = False) -> list[FilterField]:
-    """Regions are integrated on the true-level beamformer, whose point spread is known."""
+def _delay_and_sum(problem: Problem) -> list[FilterField]:
+    """Regions are integrated on the true-level beamformer, whose point spread is known.
+
+    Its diagonal is removed, or the channels' own noise would count as every region's sound.
+    """
     gains = 1 / problem.column_norms**2
-    return [FilterField(each, blurs=True, diagonal_removed=diagonal_removed) for each in gains]
+    return [FilterField(each, blurs=True, diagonal_removed=True) for each in gains]

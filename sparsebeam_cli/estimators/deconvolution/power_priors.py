@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 # the diagonal, but few microphones cannot then claim far more power than they have measured.
 _PEDESTAL = 0.2
 # Penalties, in standard deviations of what a finite average leaves in the misfit's slope.
-_DETECTION = 3.0
+_DETECTION = 4.0  # which one of some hundred beams seldom reaches
 _PILOT_FUSION = 0.03
 _FUSION = 10.0  # where the pilot's map is level
 # The gaps at which the two preparatory solves stop.
@@ -47,7 +47,11 @@ def _fit_bin(
     csm = spectra.csm[index].astype(complex)
     channel_power = csm.diagonal().real.clip(min=0)
     if not channel_power.any():
-        return Estimate(np.zeros(grid.size), _diagnostics(True, 0, 0, 0, 0, 0) | ({"noise_power": 0.0} if options.remove_diagonal else {}))
+        return Estimate(
+            np.zeros(grid.size),
+            _diagnostics(True, 0, 0, 0, 0, 0)
+            | ({"noise_power": 0.0} if options.remove_diagonal else {}),
+        )
     # Each channel's noise is one more column.
     n_noises = len(csm) if options.remove_diagonal else 0
     pedestal = _PEDESTAL * channel_power * (options.remove_diagonal and contours is None)
@@ -149,6 +153,8 @@ def _above_noise(csm: Complex, focused: Real, scatter: float) -> Real:
     noise = values[(len(values) - 1) // 2]
     if noise < 1e-12 * values[-1]:
         return np.zeros_like(focused)
+    # Few snapshots spread the noise's eigenvalues, and a typical beam also takes in side lobes.
+    noise = max(noise, min(np.median(focused), values.mean()))
     weight = _DETECTION * scatter * noise
     return weight / (1 + ((focused - noise).clip(min=0) / weight) ** 2)
 

@@ -12,20 +12,26 @@ from sparsebeam_cli.solvers.matrices import diagonal, squared
 
 
 def source_csm(fit: Fit) -> Complex:
-    """(F, K, K). A source's power includes what is scattered into its halo."""
-    scattered = fit.model.noise[:, HALO] * fit.data.halo.diagonal().mean()
-    return fit.model.source_csm * (1 + scattered[:, None, None])
+    """(F, K, K), as in this recording. A source's power includes what its halo scatters."""
+    model = fit.model
+    gains = fit.fields @ (model.mixing * model.powers[:, None]).conj().mT
+    realised = gains.conj().mT @ fit.residual @ gains
+    diagonal(realised)[...] = 0  # the fitted powers are those already
+    scattered = model.noise[:, HALO] * fit.data.halo.diagonal().mean()
+    return (model.source_csm + realised) * (1 + scattered[:, None, None])
 
 
 def amplitudes(fit: Fit) -> Complex:
-    """(F, K, R): the posterior mean of the sources' factor, at the power that each source has.
+    """(F, K, R): the factor of `source_csm` that is nearest to the sources' posterior mean.
 
-    The mean alone reads low near the noise, as it lacks the posterior's variance.
+    The mean itself reads low near the noise, as it lacks the posterior's variance.
     """
     model = fit.model
     means = (model.mixing * model.powers[:, None]) @ (fit.fields.conj().mT @ fit.factor)
-    powers = diagonal(source_csm(fit)).real
-    return means * np.sqrt(powers / (np.vecdot(means, means).real + 1e-100))[..., None]
+    csm, (left, _, right) = source_csm(fit), np.linalg.svd(means, full_matrices=False)
+    values, vectors = np.linalg.eigh(csm)
+    rows = (vectors * np.sqrt(values.clip(min=0))[:, None]) @ vectors.conj().mT @ left @ right
+    return rows * np.sqrt(diagonal(csm).real / (np.vecdot(rows, rows).real + 1e-100))[..., None]
 
 
 def power_variances(fit: Fit) -> Real:

@@ -225,7 +225,10 @@ class Fit:
         summed = np.vecdot(shares.T[:, None], errors.T)  # (J, M)
         expected = shares**2 * self.variance[:, None] / self.weights
         excess = np.ones(count)
-        for kernel, part in ((np.eye(len(summed.T)), summed), (self.data.bends, summed.imag * 2**0.5)):
+        for kernel, part in (
+            (np.eye(len(summed.T)), summed),
+            (self.data.bends, summed.imag * 2**0.5),
+        ):
             by_chance = np.vecdot(phases.mT, ((covariance * kernel) @ phases).mT).real
             measured = np.vecdot(part, part @ kernel).real
             excess = np.maximum(excess, measured / ((expected * by_chance).sum(axis=0) + 1e-100))

@@ -4,6 +4,7 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Mask
 from sparsebeam_cli.solvers.likelihood.model import BACKGROUND, UNCORRELATED, Data, Fit, Model
+from sparsebeam_cli.solvers.likelihood.proposals import Candidates, Proposal
 from sparsebeam_cli.solvers.likelihood.selection import scan
 from sparsebeam_cli.solvers.matrices import diagonal, squared
 
@@ -24,39 +25,28 @@ def noise_alone(data: Data, n_offsets: int) -> Model:
     )
 
 
-def with_emission(
-    fit: Fit, source: int, signal: int, origin: int, free: Mask, columns: Complex
-) -> Model:
-    """`source` emits `signal` too, and either may be the next new one.
-
-    A new source starts at `origin`, one of the candidates that `free` and `columns` describe.
-    """
-    model = fit.model
+def with_emissions(fit: Fit, tried: list[Proposal], candidates: Candidates) -> Model:
+    model, (sources, signals, origins) = fit.model, np.transpose(tried)
     n_sources, n_signals = model.emits.shape
-    more = [(0, int(source == n_sources)), (0, int(signal == n_signals))]
+    origins, own = origins[sources >= n_sources], signals >= n_signals
+    more = [(0, len(origins)), (0, own.sum())]
     emits, mixing = np.pad(model.emits, more), np.pad(model.mixing, [(0, 0), *more])
-    emits[source, signal] = True
-    if source == n_sources:
-        column = columns[..., origin, None]
-        model = model._replace(
-            origins=np.r_[model.origins, origin],
-            offsets=np.pad(model.offsets, [(0, 1), (0, 0)]),
-            free=np.r_[model.free, free[None, origin]],
-        )
-    else:
-        column = fit.wavefronts.columns[..., source, None].astype(np.complex64)
-    if signal == n_signals:
-        outputs = scan(fit, column)
-        mixing[:, source, signal] = 1
-        power = (outputs.own - 1).clip(min=0) / outputs.sensitivity
-        model = model._replace(powers=np.c_[model.powers, power])
-    return model._replace(emits=emits, mixing=mixing)
+    emits[sources, signals], mixing[:, sources[own], signals[own]] = True, 1
+    columns = np.concatenate([fit.wavefronts.columns, candidates.columns[..., origins]], axis=2)
+    outputs = scan(fit, columns[..., sources[own]].astype(np.complex64))
+    return model._replace(
+        origins=np.r_[model.origins, origins],
+        offsets=np.pad(model.offsets, [more[0], (0, 0)]),
+        free=np.r_[model.free, candidates.free[origins]],
+        emits=emits,
+        mixing=mixing,
+        powers=np.c_[model.powers, (outputs.own - 1).clip(min=0) / outputs.sensitivity],
+    )
 
 
-def without_emission(model: Model, source: int, signal: int) -> Model:
+def without_emissions(model: Model, dropped: Mask) -> Model:
     """A source that then emits nothing goes too, and so does a signal that no source emits."""
-    emits = model.emits.copy()
-    emits[source, signal] = False
+    emits = model.emits & ~dropped
     sources, signals = emits.any(axis=1), emits.any(axis=0)
     mixing = ((model.mixing + 1e-9) * emits)[:, sources][..., signals]
     norms = np.linalg.norm(mixing, axis=1)

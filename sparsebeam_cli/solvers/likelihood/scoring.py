@@ -51,7 +51,10 @@ def refine(fit: Fit, thorough: bool = False) -> tuple[Fit, bool]:
         while True:
             scoring = quadratic.solve(damping)
             step = _shared_step(fit, scoring, damping)
-            if max(scoring.gain.sum() / len(scoring.gain) ** 0.5, step @ scoring.downhill / 2) < least:
+            if (
+                max(scoring.gain.sum() / len(scoring.gain) ** 0.5, step @ scoring.downhill / 2)
+                < least
+            ):
                 return fit, True
             trial = _moved(fit, scoring.terms, scoring.change - scoring.response @ step, step)
             if (gained := before - trial.cost(fit.weights).sum()) <= 0 and len(step):

@@ -85,12 +85,9 @@ def measure_null(fit: Fit, outputs: Outputs) -> Null:
     model, data = fit.model, fit.data
     n_bins, n_channels, _ = fit.fields.shape
 
-    def spare(n_looks: float) -> float:
-        """The complex values of a wavefront that the fit has not used up, in each look."""
-        return max(n_channels - len(model.origins) - model.free.sum() / (2 * n_looks), 1)
-
-    dof = spare(n_bins) * max(1, min(data.n_snapshots, spare(n_bins)) / 2)
-    own = Scatter.of(outputs.own, data.n_snapshots, data.n_looks, dof)
+    spare = max(n_channels - len(model.origins), 1)  # complex values of a wavefront
+    dof = spare * max(1, min(data.n_snapshots, spare) / 2) - model.free.sum() / (2 * n_bins)
+    own = Scatter.of(outputs.own, data.n_snapshots, data.n_looks, max(dof, 1))
     if model.noise[:, DIFFUSE].any():
         diffuse = np.vecdot(fit.whitener, fit.whitener @ data.diffuse).real.sum(axis=1)
         noise = n_channels - np.vecdot(model.powers, fit.sensitivity)
@@ -98,10 +95,11 @@ def measure_null(fit: Fit, outputs: Outputs) -> Null:
         own = own._replace(n_band=min(own.n_band, most), n_bins=np.minimum(own.n_bins, most / 4))
     # With no snapshots to spare, what is left beside a signal is simply the noise.
     levels = np.maximum(outputs.copies.mean(axis=2), fit.variance)
-    looks = np.clip(n_bins / fit.repetition, 1, data.n_looks).tolist()
+    looks = np.clip(n_bins / fit.repetition, 1, data.n_looks)
+    dofs = np.maximum(spare - model.free.sum(axis=1) @ model.emits / (2 * looks), 1)
     copies = [
-        Scatter.of(ratios / level[:, None], 1, n_looks, spare(n_looks))
-        for ratios, level, n_looks in zip(outputs.copies, levels, looks, strict=True)
+        Scatter.of(ratios / level[:, None], 1, *each)
+        for ratios, level, *each in zip(outputs.copies, levels, looks, dofs, strict=True)
     ]
     return Null(own, copies, levels)
 
@@ -123,7 +121,9 @@ def emission_surprises(fit: Fit, null: Null) -> Real:
     for signal, emitters in enumerate(model.emits.T):
         columns, power, own = whitened[..., emitters], model.powers[:, [signal]], snr[:, [signal]]
         along = columns.conj().mT @ fit.fields[..., [signal]]
-        gram = columns.conj().mT @ columns + along @ along.conj().mT * (power * (1 + own))[..., None]
+        gram = (
+            columns.conj().mT @ columns + along @ along.conj().mT * (power * (1 + own))[..., None]
+        )
         diagonal(gram)[...] *= 1 + 1e-9
         energy = power * squared(model.mixing[:, emitters, signal]) * own / (1 + own)
         ratios = energy / diagonal(np.linalg.inv(gram)).real / null.error_levels[signal, :, None]
