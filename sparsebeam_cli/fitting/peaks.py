@@ -23,8 +23,8 @@ def judge_peaks(problem: Problem, points: Real) -> tuple[Mask, float] | None:
     frequency_hz = passbands(problem.spectra)[0]
     columns = problem.model.at(points).transfer(frequency_hz)
 
-    def steering(origins: Index, offsets: Real) -> Wavefronts:
-        chosen = columns[..., origins]
+    def steering(origins: Index, offsets: Real, bins: Index | slice = slice(None)) -> Wavefronts:
+        chosen = columns[bins][..., origins]
         return Wavefronts(chosen, chosen[..., None][..., :0], chosen[:, None][:, :0])
 
     starts = starts_for(problem.grid, problem.model, frequency_hz[-1])

@@ -40,8 +40,9 @@ class Sources:
     spread_hz: Real  # the rms width of each bin; 0 where its sound has one frequency
     _charts: dict[int, _Chart] = field(default_factory=dict)
 
-    def __call__(self, origins: Index, offsets: Real) -> Wavefronts:
-        n_bins, count, n_mics = len(self.frequency_hz), len(origins), len(self.starts.model.mics_m)
+    def __call__(self, origins: Index, offsets: Real, bins: Index | slice = slice(None)) -> Wavefronts:
+        bins_hz, widths_hz = self.frequency_hz[bins], self.spread_hz[bins]
+        n_bins, count, n_mics = len(bins_hz), len(origins), len(self.starts.model.mics_m)
         if not count:
             shapes = (n_mics, 0), (n_mics, 0, N_OFFSETS), (0, n_mics, 0)
             return Wavefronts(*(np.zeros((n_bins, *each), complex) for each in shapes))
@@ -51,7 +52,7 @@ class Sources:
         model = self.starts.model.at_positions(
             np.r_[places_m, inward_m].reshape(-1, 3) if excess.any() else places_m.reshape(-1, 3)
         )
-        columns = model.transfer(self.frequency_hz).reshape(n_bins, n_mics, -1, 4)
+        columns = model.transfer(bins_hz).reshape(n_bins, n_mics, -1, 4)
         if excess.any():
             columns = (
                 columns[:, :, :count] * (columns[:, :, :count] / columns[:, :, count:]) ** excess
@@ -61,9 +62,9 @@ class Sources:
         pattern = 1 + np.vecdot(tilts, offsets[:, 3:])
         slopes = np.concatenate([slopes * pattern[..., None], columns[..., None] * tilts], axis=3)
         columns = columns * pattern
-        if not self.spread_hz.any():
+        if not widths_hz.any():
             return Wavefronts(columns, slopes, np.zeros((n_bins, 0, n_mics, count), complex))
-        nodes_hz = self.frequency_hz[:, None] + self.spread_hz[:, None] * _NODES
+        nodes_hz = bins_hz[:, None] + widths_hz[:, None] * _NODES
         centre, below, above = model.transfer(nodes_hz, 4 * np.arange(count)).swapaxes(0, 1)
         below, above = (_relative(each, centre) for each in (below, above))
         mean = _WEIGHTS[0] + _WEIGHTS[1] * (below + above)

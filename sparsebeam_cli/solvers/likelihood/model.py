@@ -31,7 +31,7 @@ class Wavefronts(NamedTuple):
 
 
 class Steering(Protocol):
-    def __call__(self, origins: Index, offsets: Real) -> Wavefronts:
+    def __call__(self, origins: Index, offsets: Real, bins: Index | slice = ...) -> Wavefronts:
         """For sources at (K, D) offsets from some of the search's candidates."""
 
 
@@ -48,7 +48,7 @@ class Data:
     lower: Real  # (F, 4), bounds on the noise levels; a term is left out where both are zero
     upper: Real
     background: Complex | None  # (F, M, M)
-    diffuse: Real | None  # (F, M, M)
+    diffuse: Real  # (F, M, M)
     halo: Real  # (M, M), the coherence of the scattered sound
     bends: Real  # (M, M), the part of it that no change of a source's place takes up
     per_channel: bool  # whether uncorrelated noise may differ between the channels
@@ -196,6 +196,18 @@ class Fit:
     @property
     def _top(self) -> Complex:
         return self.panel[:, : self.panel.shape[2]]
+
+    @property
+    def signals(self) -> Complex:
+        """(F, J, R): each signal's course over the factor's columns, as the model filters it out."""
+        courses = self.fields.conj().mT @ self.factor
+        return courses / (np.linalg.norm(courses, axis=2, keepdims=True) + 1e-100)
+
+    @cached_property
+    def innovations(self) -> Real:
+        """(F, J): the power of each signal that is coherent with no louder one, over the model's."""
+        expected = 1 - np.arange(self.panel.shape[2]) / self.data.n_snapshots
+        return self.by_signal(squared(diagonal(self._top)) / expected)
 
     @cached_property
     def errors_by_signal(self) -> Complex:

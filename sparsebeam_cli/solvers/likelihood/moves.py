@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Complex, Mask
+from sparsebeam_cli.datatypes import Complex, Index, Mask, Real
 from sparsebeam_cli.solvers.likelihood.model import BACKGROUND, UNCORRELATED, Data, Fit, Model
 from sparsebeam_cli.solvers.likelihood.proposals import Candidates, Proposal
 from sparsebeam_cli.solvers.likelihood.selection import scan
@@ -67,9 +67,7 @@ def with_offsets(model: Model, free: Mask) -> Model:
 def least_squares(data: Data, columns: Complex) -> Model:
     """Independent sources with these (F, M, K) columns, and white noise for the rest."""
     n_bins, n_channels, count = columns.shape
-    gram = columns.conj().mT @ columns
-    diagonal(gram)[...] *= 1 + 1e-3
-    inverse = np.linalg.inv(gram)
+    inverse = _unmixer(columns)
     amplitudes = inverse @ (columns.conj().mT @ data.factor)
     noise = np.zeros_like(data.lower)
     left = squared(data.factor - columns @ amplitudes).sum(axis=(1, 2))
@@ -84,3 +82,31 @@ def least_squares(data: Data, columns: Complex) -> Model:
         powers=powers.clip(min=0),
         noise=noise.clip(data.lower, data.upper),
     )
+
+
+def with_group(
+    data: Data, model: Model, origins: Index, offsets: Real, free: Mask, waves: Complex
+) -> Model:
+    """With a new signal that new sources emit, so that it has about these (F, M) wavefronts."""
+    columns = data.steering(origins, offsets).columns
+    amplitudes = (_unmixer(columns) @ (columns.conj().mT @ waves[..., None]))[..., 0] + 1e-9
+    powers, more = squared(amplitudes).sum(axis=1), [(0, len(origins)), (0, 1)]
+    emits, mixing = np.pad(model.emits, more), np.pad(model.mixing, [(0, 0), *more])
+    emits[-len(origins) :, -1] = True
+    mixing[:, -len(origins) :, -1] = amplitudes / np.sqrt(powers)[:, None]
+    return model._replace(
+        origins=np.r_[model.origins, origins],
+        offsets=np.r_[model.offsets, offsets],
+        free=np.r_[model.free, free],
+        emits=emits,
+        mixing=mixing,
+        powers=np.c_[model.powers, powers],
+        channels=model.channels if len(model.origins) else np.ones_like(model.channels),
+    )
+
+
+def _unmixer(columns: Complex) -> Complex:
+    """(A^H A)^-1, loaded so that columns which coincide share their amplitude."""
+    gram = columns.conj().mT @ columns
+    diagonal(gram)[...] *= 1 + 1e-4
+    return np.linalg.inv(gram)

@@ -7,7 +7,8 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Mask, Real
 from sparsebeam_cli.solvers.likelihood import moves
-from sparsebeam_cli.solvers.likelihood.model import Data, Fit
+from sparsebeam_cli.solvers.likelihood.coherent import fewest_points
+from sparsebeam_cli.solvers.likelihood.model import UNCORRELATED, Data, Fit, Model
 from sparsebeam_cli.solvers.likelihood.noise import reshaped_channels, without_idle_terms
 from sparsebeam_cli.solvers.likelihood.proposals import Candidates, proposals
 from sparsebeam_cli.solvers.likelihood.scoring import refine
@@ -53,37 +54,58 @@ class Found(NamedTuple):
 
 
 def find_sources(data: Data, candidates: Candidates) -> Found:
-    """A source's distance and directivity can mimic a coherent neighbour, and the reverse. Where
-    both are in play, a second search without the first stands against the one with them.
-    """
     start = _settled(Fit(data, moves.noise_alone(data, candidates.free.shape[1])))
-    found = _pruned(*_grown(start, candidates, _MOST_SOURCES, shapes=True), candidates)
-    fit, model = found.fit, found.fit.model
-    n_shapes = _shapes(fit, candidates).sum(axis=1) * candidates.wanted[model.origins]
-    in_doubt = (model.emits.sum(axis=0) > 1) | (fit.weights.mean(axis=0) < 1 / 2)
-    in_doubt |= data.n_snapshots < len(in_doubt) + 1
-    is_exact = fit.variance.mean() * data.n_snapshots < _MATTERS  # else neither could be either
-    if not (is_exact and model.emits[n_shapes > 0][:, in_doubt].any()):
+    found = _pruned(*_grown(start, candidates), candidates)
+    if (model := _coherent_rival(found.fit, candidates)) is None:
         return found
-    most = min(len(model.origins) + n_shapes.sum(), _MOST_SOURCES)
-    rival = _pruned(*_grown(start, candidates, most, shapes=False), candidates)
-    repetition = min(np.r_[fit.repetition, rival.fit.repetition].max(), len(data.scale))
+    rival = _pruned(*_grown(_settled(Fit(data, model)), candidates), candidates)
+    repetition = min(np.r_[found.fit.repetition, rival.fit.repetition, 1].max(), len(data.scale))
     return min(found, rival, key=lambda each: _length(each.fit, candidates, repetition))
 
 
-def _grown(fit: Fit, candidates: Candidates, most: int, shapes: bool) -> tuple[Fit, int]:
+def _coherent_rival(fit: Fit, candidates: Candidates) -> Model | None:
+    """With the loudest signal made of several ideal points, if its wavefront is in doubt.
+
+    It is where much of it is left, and where shapes and copies share it: they mimic each other.
+    """
+    model, data = fit.model, fit.data
+    n_channels, count = fit.fields.shape[1:]
+    replaced = np.ones(count, bool)
+    if count and data.n_snapshots >= count + 1:
+        signal = (data.scale @ model.powers).argmax()
+        emitters, replaced = model.emits[:, signal], np.arange(count) == signal
+        is_mixed = emitters.sum() > 1 and _shapes(fit, candidates)[emitters].any()
+        if not is_mixed and fit.weights[:, signal].mean() > 1 / 2:
+            return None
+        waves = np.vecdot(fit.signals[:, None, signal], data.factor)
+        noise = model.noise[:, UNCORRELATED] * n_channels / data.n_snapshots
+    else:
+        left, values, _ = np.linalg.svd(data.factor, full_matrices=False)
+        waves, rest = left[..., 0] * values[:, :1], np.sum(values[:, 1:] ** 2, axis=1)
+        if np.median(rest) > n_channels / 4:
+            return None
+        noise = rest / max(data.n_snapshots - 1, 1)
+    share = noise / (np.vecdot(waves, waves).real + 1e-100)
+    origins, offsets = fewest_points(data, candidates, waves, share)
+    if len(origins) < 2:
+        return None
+    model = moves.without_emissions(model, model.emits & replaced)
+    return moves.with_group(data, model, origins, offsets, candidates.free[origins], waves)
+
+
+def _grown(fit: Fit, candidates: Candidates) -> tuple[Fit, int]:
     """Sources hide one another, so the search goes on past some that fail the test alone. They
     stay if those that follow make up for them.
     """
     needed, data = candidates.needed_nats, fit.data
     judged = best = Judged.of(fit, candidates)
     owed, failures, rounds = 0.0, 0, 0
-    while failures < _PATIENCE and rounds < 2 * most:
-        if not (tried := proposals(judged.fit, judged.null, candidates, most)):
+    while failures < _PATIENCE and rounds < 2 * _MOST_SOURCES:
+        if not (tried := proposals(judged.fit, judged.null, candidates, _MOST_SOURCES)):
             break
         before, rounds = judged, rounds + 1
         is_copy = tried[0].signal < before.fit.model.emits.shape[1]
-        if is_copy and shapes and (fit := _shaped(before.fit, as_one_look=True)) is not before.fit:
+        if is_copy and (fit := _shaped(before.fit, as_one_look=True)) is not before.fit:
             judged = Judged.of(fit, candidates)
             best = judged if best is before else best
             continue
@@ -98,7 +120,7 @@ def _grown(fit: Fit, candidates: Candidates, most: int, shapes: bool) -> tuple[F
         matters = candidates.wanted[model.origins[sources]] | (_quieter(judged, before) > _MATTERS)
         passes = matters & (nats > needed * (1 if is_copy or len(nats) > 1 else _PROMISING))
         failures = 0 if passes.mean() >= 1 / 2 else min(failures + len(nats), _PATIENCE)
-    return _shaped(best.fit) if shapes else best.fit, rounds
+    return _shaped(best.fit), rounds
 
 
 def _pruned(fit: Fit, rounds: int, candidates: Candidates) -> Found:

@@ -15,10 +15,12 @@ from sparsebeam_cli.solvers.likelihood.model import DIFFUSE, Fit
 from sparsebeam_cli.solvers.likelihood.scoring import offset_covariance, score
 from sparsebeam_cli.solvers.matrices import column_products, diagonal, quadratic_forms, squared
 
+PART=float(__import__('os').environ.get('PART',1))
 FALSE_ALARM_NATS = np.log(100)  # one map in a hundred may show what is not there
 # The rms share by which a room's reverberation differs between directions. Few microphones can fit
 # that away with sources, and then cannot measure it. Set on the talkers' benchmark.
 _ANISOTROPY = 0.2
+_MOST_CANCELLED = 4.0  # the emitters' powers at the array, over that of their summed field
 
 
 class Outputs(NamedTuple):
@@ -93,10 +95,14 @@ def measure_null(fit: Fit, outputs: Outputs) -> Null:
         noise = n_channels - np.vecdot(model.powers, fit.sensitivity)
         most = (_ANISOTROPY * np.mean(model.noise[:, DIFFUSE] * diffuse / noise)) ** -2
         own = own._replace(n_band=min(own.n_band, most), n_bins=np.minimum(own.n_bins, most / 4))
-    # With no snapshots to spare, what is left beside a signal is simply the noise.
-    levels = np.maximum(outputs.copies.mean(axis=2), fit.variance)
-    looks = np.clip(n_bins / fit.repetition, 1, data.n_looks)
-    dofs = np.maximum(spare - model.free.sum(axis=1) @ model.emits / (2 * looks), 1)
+    # A fixed error is the same in all bins, so only the part that is sampling noise averages out.
+    means = outputs.copies.mean(axis=2)
+    sampled = np.mean(1 / np.maximum(data.n_snapshots * means, 1), axis=1) * (data.n_snapshots >= 2)
+    looks = 1 / (sampled / data.n_looks + 1 - sampled)
+    used = model.emits.sum(axis=0) + model.free.sum(axis=1) @ model.emits / (2 * looks)
+    dofs = np.maximum(n_channels - (len(model.origins) - model.emits.sum(axis=0)) - used, 1)
+    # The fit has taken its share of each error, and noise is there even if none is left of it.
+    levels = np.maximum(means * (n_channels - 1) / np.maximum(n_channels - used, 1)[:, None], fit.variance)
     copies = [
         Scatter.of(ratios / level[:, None], 1, *each)
         for ratios, level, *each in zip(outputs.copies, levels, looks, dofs, strict=True)
@@ -111,6 +117,8 @@ def emission_surprises(fit: Fit, null: Null) -> Real:
     """
     model, data = fit.model, fit.data
     snr = 1 / (1 - model.powers * fit.sensitivity).clip(min=1e-12) - 1  # (F, J), were it left out
+    if data.n_snapshots >= len(snr.T) + 1:  # only what no louder signal holds is its own
+        snr = ((1 + snr) * np.minimum(fit.innovations, 1) ** PART - 1).clip(min=0)
     distinct = _distinctness(fit)
     sampling = Scatter(data.n_snapshots * data.n_looks, np.full(len(snr), data.n_snapshots), 1)
     # A geometric mean, as a source and a diffuse field can trade places in single low bins.
@@ -127,7 +135,17 @@ def emission_surprises(fit: Fit, null: Null) -> Real:
         diagonal(gram)[...] *= 1 + 1e-9
         energy = power * squared(model.mixing[:, emitters, signal]) * own / (1 + own)
         ratios = energy / diagonal(np.linalg.inv(gram)).real / null.error_levels[signal, :, None]
-        nats = null.copies[signal].surprise(ratios)
+        copies, leader = null.copies[signal], energy.sum(axis=0).argmax()
+        nats = copies.surprise(ratios)
+        # The loudest emitter is no copy. It counts in as many bins as the error differs in.
+        looks = max(len(ratios) / fit.repetition[signal], 1)
+        in_all = copies._replace(n_band=looks, n_looks=looks).surprise(ratios[:, [leader]])
+        nats[leader] = max(nats[leader], in_all[0])
+        # Points that cancel are no sources, but the derivative of one.
+        apart = np.vecdot(fit.wavefronts.columns.mT, fit.wavefronts.columns.mT).real[:, emitters]
+        apart = (apart * power * squared(model.mixing[:, emitters, signal])).sum(axis=0)
+        together = power[:, 0] @ squared(fit.wavefronts.columns @ model.mixing[..., [signal]]).sum(axis=(1, 2))
+        nats[np.argsort(-apart)[1:2]] *= apart.sum() < _MOST_CANCELLED * together
         surprises[emitters, signal] = np.minimum(nats, heard[signal])
     return surprises
 
