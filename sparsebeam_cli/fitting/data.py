@@ -43,7 +43,8 @@ def likelihood_data(problem: Problem, steering: Steering, noise: Noise = "auto")
         factor = problem.background.factor.astype(complex)
         background = factor @ factor.conj().mT / scale[:, None, None]
         chance = np.sqrt(1 / spectra.n_independent + 1 / problem.background.n_independent)
-        upper[:, BACKGROUND] = 1 + SIGNIFICANT * chance
+        # Never less than was measured, or a source at its place could stand in for it.
+        lower[:, BACKGROUND], upper[:, BACKGROUND] = 1, 1 + SIGNIFICANT * chance
     return Data(
         spectra.factor.astype(complex) / np.sqrt(scale)[:, None, None],
         spectra.n_independent,

@@ -20,6 +20,7 @@ from sparsebeam_cli.solvers.matrices import diagonal, squared
 # by this much in the logarithm of its distance. Sources 20 % before and behind a plane differ by 0.4.
 _ECHO_OFFSET = 0.5
 _ECHO_COHERENCE = 0.1  # an echo that is half a Hann block late has 0.03
+_LATE_MATCH = 0.17  # of coherence at one delay. Below it real talkers go, on the talkers' benchmark
 _ECHO_DELAY_S = 1e-3  # from here on the ear too gives a sound the place of its first arrival
 SAME_PLACE = 0.96  # the squared overlap of wavefronts that differ by a tenth of Rayleigh's limit
 _NEIGHBOURS = 2.0  # beams, as one that is steered 60 degrees off the axis is twice as wide
@@ -87,14 +88,16 @@ def _echoes(fit: Fit, sources: Sources, off: Real) -> Mask:
     coherence, n_snapshots = estimates.coherence(fit), fit.data.n_snapshots
     copies = abs(coherence).sum(axis=0) ** 2 > _ECHO_COHERENCE + 3 / n_snapshots
     further = off[:, None] > off + _ECHO_OFFSET
-    if not sources.grid.plane_waves or not copies.any():
+    if not sources.grid.plane_waves or len(off) < 2:
         return copies & further
     frequency_hz = sources.frequency_hz
     longest_s = 1 / (2 * np.diff(np.unique(frequency_hz)).min(initial=1 / _ECHO_DELAY_S))
     delays_s = np.linspace(-longest_s, longest_s, 8 * len(frequency_hz) + 1)
     matches = abs(np.tensordot(np.exp(2j * np.pi * np.outer(delays_s, frequency_hz)), coherence, 1))
-    late = matches[delays_s > _ECHO_DELAY_S].max(axis=0, initial=0)
-    return copies & (further | (late > 1.1 * matches[delays_s <= _ECHO_DELAY_S].max(axis=0)))
+    is_late = abs(delays_s) > _ECHO_DELAY_S  # more than half a block wraps round to below zero
+    # At its delay an echo adds up over the bins, and chance does not.
+    late = matches[is_late].max(axis=0, initial=0) - 3 / np.sqrt(n_snapshots * fit.data.n_looks)
+    return copies & further | (late > matches[~is_late].max(axis=0).clip(min=_LATE_MATCH))
 
 
 def _propagated(values: Real, covariance: Real) -> Real:

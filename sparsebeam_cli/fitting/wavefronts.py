@@ -6,6 +6,7 @@ of radiation, which is exact for a dipole. Each offset counts about one radian o
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -71,7 +72,7 @@ class Sources:
         modes = np.stack([(above - below) / 12**0.5, (above + below - 2) / 18**0.5], axis=1)
         return Wavefronts(columns * mean, slopes * mean[..., None], columns[:, None] * modes)
 
-    @property
+    @cached_property
     def along_the_grid(self) -> Mask:
         """(N, 6): for each start, the offsets that are always fitted."""
         counts = np.full(len(self.starts.cells), min(self.starts.shape.dimensions, 2))
@@ -120,7 +121,7 @@ class Sources:
             placed.append(starts.centre_m + directions / near[..., None])
         return placed[0], placed[1], excess * 1e2
 
-    @property
+    @cached_property
     def _turns(self) -> bool:
         """Whether the grid is a circle of azimuths, along which the first offset leads."""
         return (
@@ -129,12 +130,12 @@ class Sources:
             and len(self.grid.axes.get("azimuth_deg", ())) > 1
         )
 
-    @property
+    @cached_property
     def _folds(self) -> bool:
         """A flat array hears a direction only by its part in the array's plane."""
         return self.grid.plane_waves and self.starts.shape.dimensions == 2
 
-    @property
+    @cached_property
     def _side(self) -> float:
         return float(np.sign(self.starts.directions[-1] @ self.starts.shape.principal_axes[2]))
 
@@ -166,9 +167,13 @@ class Sources:
             self._charts[origin] = _Chart(np.c_[moves[:, :2] @ across, moves[:, 2] * unit], frame)
         return self._charts[origin]
 
+    @cached_property
+    def _listeners_m(self) -> Real:
+        return np.r_[self.starts.model.mics_m, self.starts.centre_m[None]]
+
     def _tilts(self, origins: Index, places_m: Real) -> Real:
         """(M, K, 3): how the direction towards each microphone differs from that to the centre."""
-        outward = np.r_[self.starts.model.mics_m, self.starts.centre_m[None]][:, None] - places_m
+        outward = self._listeners_m[:, None] - places_m
         outward /= np.linalg.norm(outward, axis=2, keepdims=True)
         frames = np.array([self._chart(origin).frame for origin in origins.tolist()])
         turns = np.vecdot((outward[:-1] - outward[-1])[:, :, None], frames)

@@ -21,6 +21,7 @@ _ENTRIES_PER_CHUNK = 1_000_000  # of the transfer matrices: 16 MB
 _MOST_BINS_PER_CHUNK = 128
 _FEWEST_CHUNKS = 8  # of a single frame, so that a few slow bins still fill the cores
 _MOST_FRAMES_PER_TASK = 8
+_MOST_FITS_PER_TASK = 32  # under a second, as the first task runs before the workers start
 _SPECTRA_BYTES_PER_TASK = 16 * 2**20
 _MOST_BRIEF_MAPS = 32
 _BRIEF_PRODUCTS = (1e8, 4e9)  # fewer are not worth a thread
@@ -37,6 +38,8 @@ def solve(
     groups = _band_groups(recipe, plan)
     n_bins, n_mics = len(plan.frequency_hz), len(recipe.model.mics_m)
     affordable = _SPECTRA_BYTES_PER_TASK // (16 * n_bins * n_mics**2)
+    if METHODS[recipe.options.name].kind == "sparse":
+        affordable = min(affordable, _MOST_FITS_PER_TASK // len(plan.bands))
     frames_per_task = min(max(affordable, 1), _MOST_FRAMES_PER_TASK)
 
     def tasks() -> Iterator[Task]:

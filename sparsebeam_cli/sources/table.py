@@ -42,11 +42,15 @@ def source_table(
     else:
         (rows, floor_power), outside = beam_sources(problem, estimates, weights, kind), 0.0
     rows.sort(key=lambda source: -source.power)
+    unexplained = 0.0
+    # A fit holds fewer sources than there are microphones, so a full one may lack some.
+    if not rows or len(rows) >= max(len(problem.model.mics_m) - 1, 3):
+        spectra = without_background(problem).spectra
+        left = weights @ spectra.channel_power.mean(axis=1) - sum(each.power for each in rows)
+        unexplained = max(min(weights @ _shared_power(spectra), left) - outside, 0)
     if rows:
         floor_power = min(max(floor_power, DYNAMIC_RANGE * rows[0].power), rows[-1].power)
-        return SourceTable(rows, floor_power, outside)
-    shared = weights @ _shared_power(without_background(problem).spectra)
-    return SourceTable(rows, floor_power, outside, max(float(shared) - outside, 0))
+    return SourceTable(rows, floor_power, outside, unexplained)
 
 
 def _sparse(
@@ -76,4 +80,5 @@ def _shared_power(spectra: Spectra) -> Real:
     power = spectra.channel_power
     excess = squared(spectra.csm) - power[:, None] * power[..., None] / spectra.n_independent
     diagonal(excess)[...] = 0
-    return np.sqrt(excess.mean(axis=(1, 2)).clip(min=0))
+    leaked = spectra.leakage.power if spectra.leakage else 0  # a tone's row stands in its own bin
+    return (np.sqrt(excess.mean(axis=(1, 2)).clip(min=0)) - leaked).clip(min=0)

@@ -21,14 +21,18 @@ def source_csm(fit: Fit) -> Complex:
     return (model.source_csm + realised) * (1 + scattered[:, None, None])
 
 
+def _means(fit: Fit) -> Complex:
+    """(F, K, R): the sources' posterior mean."""
+    model = fit.model
+    return (model.mixing * model.powers[:, None]) @ (fit.fields.conj().mT @ fit.factor)
+
+
 def amplitudes(fit: Fit) -> Complex:
     """(F, K, R): the factor of `source_csm` that is nearest to the sources' posterior mean.
 
     The mean itself reads low near the noise, as it lacks the posterior's variance.
     """
-    model = fit.model
-    means = (model.mixing * model.powers[:, None]) @ (fit.fields.conj().mT @ fit.factor)
-    csm, (left, _, right) = source_csm(fit), np.linalg.svd(means, full_matrices=False)
+    csm, (left, _, right) = source_csm(fit), np.linalg.svd(_means(fit), full_matrices=False)
     values, vectors = np.linalg.eigh(csm)
     rows = (vectors * np.sqrt(values.clip(min=0))[:, None]) @ vectors.conj().mT @ left @ right
     return rows * np.sqrt(diagonal(csm).real / (np.vecdot(rows, rows).real + 1e-100))[..., None]
@@ -110,7 +114,7 @@ def noise_csm(fit: Fit, outside: Mask) -> Complex:
 
 def coherence(fit: Fit) -> Complex:
     """(F, K, K): of the sources' signals, each bin weighted by how clearly it holds both."""
-    rows = amplitudes(fit)
+    rows = _means(fit)
     csm = rows @ rows.conj().mT
     products = diagonal(csm).real[:, None] * diagonal(csm).real[..., None]
     return csm * np.sqrt(products) / (products.sum(axis=0) + 1e-100)

@@ -187,7 +187,7 @@ def _derivatives(fit: Fit, terms: list[int], offsets: Mask) -> tuple[Real, Real]
         axis=1,
     )
     rank = np.arange(whitener.shape[1])
-    padded = np.c_[weights, np.ones((n_bins, len(rank) - count))]
+    padded = np.hstack([weights, np.ones((n_bins, len(rank) - count))])
     entry_weights = padded[:, np.minimum.outer(rank, rank)]
     diagonal(entry_weights)[...] = 1
     weighted = shapes * entry_weights[:, None]
@@ -199,12 +199,10 @@ def _derivatives(fit: Fit, terms: list[int], offsets: Mask) -> tuple[Real, Real]
     of_sources += 2 * ((below.conj().mT @ below) * (v.conj().mT @ weighted_v).conj()).real
     mixed = _inner(weighted[..., :count, :count], top)
     mixed += 2 * np.vecdot(below.mT[:, None], (weighted[..., count:, :count] @ v[:, None]).mT).real
-    information = np.block([[of_sources, mixed.mT], [mixed, _inner(shapes, weighted)]])
-    downhill = np.c_[
-        2 * np.vecdot(u.mT, (fit.residual[..., :count] @ v).mT).real,
-        _inner(shapes, fit.residual[:, None])[..., 0],
-    ]
-    order = np.r_[:count, u.shape[2] : downhill.shape[1], count : u.shape[2]]
+    information = np.hstack([np.dstack([of_sources, mixed.mT]), np.dstack([mixed, _inner(shapes, weighted)])])
+    of_signals = 2 * np.vecdot(u.mT, (fit.residual[..., :count] @ v).mT).real
+    downhill = np.hstack([of_signals, _inner(shapes, fit.residual[:, None])[..., 0]])
+    order = np.array([*range(count), *range(u.shape[2], len(downhill.T)), *range(count, u.shape[2])])
     return downhill[:, order], information[:, order[:, None], order]
 
 

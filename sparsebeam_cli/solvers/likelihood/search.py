@@ -29,6 +29,7 @@ _PATIENCE = 3  # failures in a row that end it
 _PROMISING = 0.4  # of the surprise that is needed, for a source that others still hide
 _MATTERS, _DECISIVE = 1.3, 10.0  # factors by which the noise in a beam falls
 _NEIGHBOURS = 0.05  # an overlap
+_MOST_CANCELLED = 4.0  # the emitters' powers at the array, over that of their summed field
 
 
 class Judged(NamedTuple):
@@ -59,6 +60,8 @@ def find_sources(data: Data, candidates: Candidates) -> Found:
     if (model := _coherent_rival(found.fit, candidates)) is None:
         return found
     rival = _pruned(*_grown(_settled(Fit(data, model)), candidates), candidates)
+    if _cancels(rival.fit):
+        return found
     repetition = min(np.r_[found.fit.repetition, rival.fit.repetition, 1].max(), len(data.scale))
     return min(found, rival, key=lambda each: _length(each.fit, candidates, repetition))
 
@@ -91,6 +94,14 @@ def _coherent_rival(fit: Fit, candidates: Candidates) -> Model | None:
         return None
     model = moves.without_emissions(model, model.emits & replaced)
     return moves.with_group(data, model, origins, offsets, candidates.free[origins], waves)
+
+
+def _cancels(fit: Fit) -> bool:
+    """Points that cancel at the array are no sources, but the derivatives of one."""
+    model, columns = fit.model, fit.wavefronts.columns
+    apart = squared(columns) @ (squared(model.mixing) * model.powers[:, None])
+    together = squared(columns @ model.mixing) * model.powers[:, None]
+    return bool(np.any(apart.sum(axis=(0, 1)) > _MOST_CANCELLED * together.sum(axis=(0, 1))))
 
 
 def _grown(fit: Fit, candidates: Candidates) -> tuple[Fit, int]:

@@ -15,12 +15,10 @@ from sparsebeam_cli.solvers.likelihood.model import DIFFUSE, Fit
 from sparsebeam_cli.solvers.likelihood.scoring import offset_covariance, score
 from sparsebeam_cli.solvers.matrices import column_products, diagonal, quadratic_forms, squared
 
-PART=float(__import__('os').environ.get('PART',1))
 FALSE_ALARM_NATS = np.log(100)  # one map in a hundred may show what is not there
 # The rms share by which a room's reverberation differs between directions. Few microphones can fit
 # that away with sources, and then cannot measure it. Set on the talkers' benchmark.
 _ANISOTROPY = 0.2
-_MOST_CANCELLED = 4.0  # the emitters' powers at the array, over that of their summed field
 
 
 class Outputs(NamedTuple):
@@ -118,7 +116,7 @@ def emission_surprises(fit: Fit, null: Null) -> Real:
     model, data = fit.model, fit.data
     snr = 1 / (1 - model.powers * fit.sensitivity).clip(min=1e-12) - 1  # (F, J), were it left out
     if data.n_snapshots >= len(snr.T) + 1:  # only what no louder signal holds is its own
-        snr = ((1 + snr) * np.minimum(fit.innovations, 1) ** PART - 1).clip(min=0)
+        snr = ((1 + snr) * np.minimum(fit.innovations, 1) - 1).clip(min=0)
     distinct = _distinctness(fit)
     sampling = Scatter(data.n_snapshots * data.n_looks, np.full(len(snr), data.n_snapshots), 1)
     # A geometric mean, as a source and a diffuse field can trade places in single low bins.
@@ -141,11 +139,6 @@ def emission_surprises(fit: Fit, null: Null) -> Real:
         looks = max(len(ratios) / fit.repetition[signal], 1)
         in_all = copies._replace(n_band=looks, n_looks=looks).surprise(ratios[:, [leader]])
         nats[leader] = max(nats[leader], in_all[0])
-        # Points that cancel are no sources, but the derivative of one.
-        apart = np.vecdot(fit.wavefronts.columns.mT, fit.wavefronts.columns.mT).real[:, emitters]
-        apart = (apart * power * squared(model.mixing[:, emitters, signal])).sum(axis=0)
-        together = power[:, 0] @ squared(fit.wavefronts.columns @ model.mixing[..., [signal]]).sum(axis=(1, 2))
-        nats[np.argsort(-apart)[1:2]] *= apart.sum() < _MOST_CANCELLED * together
         surprises[emitters, signal] = np.minimum(nats, heard[signal])
     return surprises
 
