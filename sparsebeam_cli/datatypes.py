@@ -23,7 +23,7 @@ class Leakage(NamedTuple):
 
     tone_hz: Real  # of the tone that fills the bin; NaN if none does
     tone_share: Real  # how much of that tone's power the bin holds
-    power: Real  # that a mean channel gets from the tones of other bins
+    power: Real  # that a mean channel gets from tones, and from far louder bins
 
 
 @dataclass(frozen=True, eq=False)

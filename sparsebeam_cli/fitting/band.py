@@ -4,17 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Complex, FittedBin, Index, Mask, Real
+from sparsebeam_cli.datatypes import Complex, FittedBin, Index, Mask, Real, Spectra
 from sparsebeam_cli.fitting.data import Noise, likelihood_data, passbands, spread_bins
-from sparsebeam_cli.fitting.places import Sorted, sort_out
+from sparsebeam_cli.fitting.places import SAME_PLACE, Sorted, sort_out
 from sparsebeam_cli.fitting.starts import starts_for
 from sparsebeam_cli.fitting.wavefronts import Sources
 from sparsebeam_cli.problem import Problem
-from sparsebeam_cli.solvers.likelihood import estimates
+from sparsebeam_cli.solvers.likelihood import estimates, moves
 from sparsebeam_cli.solvers.likelihood.model import Data, Fit
 from sparsebeam_cli.solvers.likelihood.proposals import Candidates
 from sparsebeam_cli.solvers.likelihood.scoring import refine
-from sparsebeam_cli.solvers.likelihood.search import find_sources
+from sparsebeam_cli.solvers.likelihood.search import Found, Judged, find_sources, overlaps
 from sparsebeam_cli.solvers.matrices import diagonal
 from sparsebeam_cli.solvers.row_blocks import row_blocks
 
@@ -49,21 +49,29 @@ def fit_band(
         sources = Sources(grid, starts, *passbands(part.spectra))
         return likelihood_data(part, sources, noise), sources
 
-    searched = spread_bins(problem.spectra, max(_SEARCHED_ENTRIES // n_mics, _FEWEST_BINS))
-    data, sources = data_of(searched)
-    columns = starts.model.transfer(sources.frequency_hz, single=True)
     on_grid = np.flatnonzero(starts.cells >= 0)
     wanted = (starts.cells >= 0) & allowed[starts.cells]
-    candidates = Candidates(
-        columns,
-        columns[..., starts.sample(_SAMPLED_PLACES)].copy(),
-        wanted,
-        sources.along_the_grid,
-        starts.n_beams,
-    )
-    found = find_sources(data, candidates)
+
+    def search(searched: Index) -> tuple[Found, Sources, Candidates]:
+        data, sources = data_of(searched)
+        columns = starts.model.transfer(sources.frequency_hz, single=True)
+        sample = columns[..., starts.sample(_SAMPLED_PLACES)].copy()
+        candidates = Candidates(columns, sample, wanted, sources.along_the_grid, starts.n_beams)
+        return find_sources(data, candidates), sources, candidates
+
+    searched = spread_bins(problem.spectra, max(_SEARCHED_ENTRIES // n_mics, _FEWEST_BINS))
+    found, sources, candidates = search(searched)
+    is_tone = _loud_tones(problem.spectra)[searched]
+    if is_tone.any() and not is_tone.all():
+        # In its few bins, a tone from elsewhere can pass for the error of a faint noise.
+        tones = search(searched[is_tone])[0].fit
+        match = overlaps(tones.wavefronts.columns, found.fit.wavefronts.columns[is_tone])
+        if not len(match) or np.any(match.max(axis=1, initial=0) < SAME_PLACE):
+            rest = search(searched[~is_tone])[0].fit
+            fit = Fit(found.fit.data, moves.joined(tones.model, rest.model, is_tone))
+            found = found._replace(fit=fit, null=Judged.of(fit, candidates).null)
     kinds = sort_out(problem.model, sources, found, candidates.needed_nats, allowed, n_bins)
-    some_cells = columns[..., on_grid[:: 1 + len(on_grid) // _SAMPLED_CELLS]]
+    some_cells = candidates.columns[..., on_grid[:: 1 + len(on_grid) // _SAMPLED_CELLS]]
 
     bins, amplitudes, noises = [], [], [np.zeros((0, n_mics, n_mics), complex)]
     for block in row_blocks(n_bins, 8 * n_mics**2):
@@ -78,6 +86,13 @@ def fit_band(
             noises.append(estimates.noise_csm(fit, ~kinds.listed))
     stacked = np.concatenate(amplitudes), np.concatenate(noises)
     return BandFit(bins, *stacked, found.rounds, found.converged)
+
+
+def _loud_tones(spectra: Spectra) -> Mask:
+    """The bins of tones, if these hold most of the power."""
+    power = spectra.channel_power.sum(axis=1)
+    is_tone = ~np.isnan(spectra.leakage.tone_hz) if spectra.leakage else power < 0
+    return is_tone & (power[is_tone].sum() > power.sum() / 2)
 
 
 def _levels(data: Data, searched: Fit, nearest: Index) -> Fit:

@@ -35,8 +35,9 @@ def likelihood_data(problem: Problem, steering: Steering, noise: Noise = "auto")
     lower[:, UNCORRELATED], upper[:, UNCORRELATED] = _LEAST_NOISE, np.inf
     upper[:, DIFFUSE] = np.inf if noise in ("auto", "diffuse") else 0
     upper[:, HALO] = _MOST_HALO if noise == "auto" else 0
-    if spectra.leakage:  # a tone's wavefront, in a bin that is not steered at the tone's frequency
-        lower[:, UNCORRELATED] += np.isnan(spectra.leakage.tone_hz) * spectra.leakage.power / scale
+    if spectra.leakage:  # it has the wavefront of another frequency, and a beam gathers all of it
+        share = np.isnan(spectra.leakage.tone_hz) * spectra.leakage.power / scale
+        lower[:, UNCORRELATED] += share * len(model.mics_m) ** share.clip(max=1)
     duration_s = spectra.n_independent * spectra.bin_worth / (spectra.bin_width_hz or 1e-9)
     background = None
     if problem.background is not None:

@@ -34,7 +34,8 @@ def judge_peaks(problem: Problem, points: Real) -> tuple[Mask, float] | None:
         sampled, sampled, some < 0, np.zeros((len(some), 0), bool), starts.n_beams
     )
     data = likelihood_data(problem, steering)
-    judged = Judged.of(Fit(data, moves.least_squares(data, columns)), candidates)
+    fit = Fit(data, moves.least_squares(data, columns))
+    judged = Judged.of(fit, candidates, may_cohere=True)
     nats = judged.surprises.diagonal()
     if problem.background is not None or nats.max() < 2 * candidates.needed_nats:
         return None

@@ -97,6 +97,7 @@ def _echoes(fit: Fit, sources: Sources, off: Real) -> Mask:
     is_late = abs(delays_s) > _ECHO_DELAY_S  # more than half a block wraps round to below zero
     # At its delay an echo adds up over the bins, and chance does not.
     late = matches[is_late].max(axis=0, initial=0) - 3 / np.sqrt(n_snapshots * fit.data.n_looks)
+    copies |= matches.max(axis=0) > _LATE_MATCH
     return copies & further | (late > matches[~is_late].max(axis=0).clip(min=_LATE_MATCH))
 
 

@@ -14,7 +14,8 @@ from sparsebeam_cli.solvers.matrices import squared
 # These were set on the accuracy study's lines and points.
 _EVEN = 10 ** (-6 / 10)  # the least ratio of the powers of one source's points
 _HIDDEN_GAP = 6.0  # in units of the output that would just pass the test
-_IN_PHASE = 0.8  # the real part of a coherence
+_COHERENT = 0.8
+_TAPERED = 10 ** (-9 / 10)  # like _EVEN, along a line, whose ends the fit makes weaker
 _STRAIGHT = 0.08  # a point's distance from a line, over the line's length
 _CANCELLING = 0.5  # of the power that two points would have if they were incoherent
 
@@ -26,12 +27,12 @@ def groups_of(places: FittedPlaces, csm: Complex, n_axes: int) -> list[Index]:
     # Points that cancel at the array have levels that nobody measured.
     together = 2 * (csm * places.overlaps.T).real < (_CANCELLING - 1) * np.add.outer(powers, powers)
     together |= even & (overlaps > SAME_PLACE)
-    in_phase = csm.real > _IN_PHASE * np.sqrt(np.outer(powers, powers))
-    in_phase &= np.isfinite(places.gap_snr)
+    coherent = abs(csm) > _COHERENT * np.sqrt(np.outer(powers, powers))
+    coherent &= np.isfinite(places.gap_snr)
     # Chance seldom puts four points in a row, unless the grid is a line itself.
     fewest = 4 if n_axes > 1 else 5
     for line in _lines(
-        places.coordinates, powers, (places.gap_snr < _HIDDEN_GAP) | in_phase, fewest
+        places.coordinates, powers, (places.gap_snr < _HIDDEN_GAP) | coherent, fewest
     ):
         together[line[0], line] = True
     return components(together)
@@ -49,7 +50,7 @@ def _lines(coordinates: Real, powers: Real, bridged: Mask, fewest: int) -> list[
     lines, taken = [], np.zeros(len(powers), bool)
     for members in on_it[np.argsort(-(on_it @ powers), kind="stable")]:
         line = np.flatnonzero(members)
-        is_even = np.count_nonzero(powers[line] > _EVEN * powers[line].max()) >= fewest
+        is_even = np.count_nonzero(powers[line] > _TAPERED * powers[line].max()) >= fewest
         if is_even and not taken[line].any() and len(components(bridged[np.ix_(line, line)])) == 1:
             lines.append(line)
             taken |= members

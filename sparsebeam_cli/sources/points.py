@@ -37,7 +37,7 @@ def fitted_sources(problem: Problem, bins: Sequence[FittedBin], weights: Real) -
         if len(group) > 1:
             row = extended_row(grid, places.coordinates[group], powers[group], power)
         else:
-            errors = places.errors[first], np.sqrt(variances[first])
+            errors = places.errors[first], np.sqrt(abs(variances[first]))
             row = point_row(grid, places.coordinates[first], power, *errors)
         row.details["distance_m"] = float(np.average(places.distance_m[group], 0, powers[group]))
         rows.append(row)

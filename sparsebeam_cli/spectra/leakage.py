@@ -8,12 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Leakage, Spectra
+from sparsebeam_cli.datatypes import Index, Leakage, Real, Spectra
 from sparsebeam_cli.spectra.blocks import Blocks, window_of
 
 _OFFSETS = np.linspace(-0.5, 0.5, 201)  # of a tone from its nearest bin
 _PROMINENT = 10.0  # times the bins beside a main lobe, less what the tone itself leaks there
 _MOST_TONES = 64
+_REACH = 16  # bins; a Hann window leaks -80 dB that far
+_FAR_LOUDER = 30.0  # one snapshot of a flat spectrum seldom differs more
 
 
 def with_leakage(spectra: Spectra) -> Spectra:
@@ -36,13 +38,9 @@ def _leakage(spectra: Spectra, blocks: Blocks) -> Leakage:
     peaks = np.flatnonzero(is_peak & ~np.isnan(beside[:, lobe : lobe + 3]).any(axis=1))
     peaks = peaks[np.argsort(-power[peaks])[:_MOST_TONES]]
 
-    tone_hz, tone_share, leaked = (
-        np.full(len(bins), np.nan),
-        np.zeros(len(bins)),
-        np.zeros(len(bins)),
-    )
+    tone_hz, tone_share, leaked = np.full(len(bins), np.nan), np.zeros(len(bins)), 0 * power
     if not len(peaks):
-        return Leakage(tone_hz, tone_share, leaked)
+        return Leakage(tone_hz, tone_share, _from_far_louder(power, bins, blocks))
     shapes = blocks.response(around - _OFFSETS[:, None])
     inner = slice(lobe, lobe + 3)
     for peak in peaks[::-1].tolist():
@@ -55,4 +53,14 @@ def _leakage(spectra: Spectra, blocks: Blocks) -> Leakage:
             tone_hz[filled] = (bins[peak] + _OFFSETS[best]) * spectra.bin_width_hz
             tone_share[filled] = response[filled]
             leaked += predicted * (bins != bins[peak])
-    return Leakage(tone_hz, tone_share, leaked)
+    return Leakage(tone_hz, tone_share, np.maximum(leaked, _from_far_louder(power, bins, blocks)))
+
+
+def _from_far_louder(power: Real, bins: Index, blocks: Blocks) -> Real:
+    """What each bin takes in from beyond its neighbours, past the edge of a narrow noise."""
+    apart = np.r_[-_REACH:-1, 2 : _REACH + 1]
+    padded = np.zeros(bins[-1] + 2 * _REACH + 1)
+    padded[bins + _REACH] = power
+    excess = padded[bins[:, None] + _REACH + apart] - _FAR_LOUDER * power[:, None]
+    response = blocks.response(apart[:, None] - _OFFSETS[::20]).mean(axis=1)
+    return np.minimum(excess.clip(min=0) @ response, power)

@@ -59,7 +59,9 @@ def test_a_block_that_is_short_for_the_array_keeps_the_level(block_size):
     grid, place = {"angle_deg": span(-90, 90, 1)}, {"angle_deg": 20.4}
     (row,) = rows_of(sound(0, RATE_HZ), spectrum, mics_m=line(32, 0.04), grid=grid, place=place)
     assert row["angle_deg"] == pytest.approx(20.4, abs=0.2)
-    assert 10 * np.log10(row["power"] * RATE_HZ / 2 / 1000) == pytest.approx(0, abs=0.4)
+    bins_hz = np.fft.rfftfreq(block_size, 1 / RATE_HZ)
+    share = np.count_nonzero((bins_hz >= 3000) & (bins_hz <= 4000)) * 2 / block_size
+    assert 10 * np.log10(row["power"] / share) == pytest.approx(0, abs=0.2)
 
 
 @pytest.mark.parametrize(("name", "seeds"), [("ibf", range(12)), ("bbf", range(12, 30))])

@@ -47,7 +47,7 @@ def fewest_points(
     sets = best = Sets(*nothing, np.zeros((1, *waves.shape, 0), complex), np.ones(1))
     shortest = length = used = 0.0
     while sets.origins.shape[1] < _MOST_POINTS and sets.misfits[0] > 2 * least:
-        before, used = sets.misfits[0], used + 1 + candidates.free[0].sum() / (2 * len(bins))
+        before, used = sets.misfits[0], used + 1 + candidates.free[0].sum() / 2
         if used > n_channels - 1 or length - shortest > _MOST_OWED * candidates.needed_nats:
             break
         sets = _fitted(data, candidates, bins, waves, _branched(sets, candidates, bins, waves))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Mask, Real
+from sparsebeam_cli.datatypes import Complex, Mask, Real
 from sparsebeam_cli.solvers.likelihood import moves
 from sparsebeam_cli.solvers.likelihood.coherent import fewest_points
 from sparsebeam_cli.solvers.likelihood.model import UNCORRELATED, Data, Fit, Model
@@ -18,6 +18,7 @@ from sparsebeam_cli.solvers.likelihood.selection import (
     emission_surprises,
     measure_null,
     offset_surprises,
+    saturated,
     scan,
 )
 from sparsebeam_cli.solvers.matrices import squared
@@ -41,10 +42,11 @@ class Judged(NamedTuple):
     beam_noise: Real  # (F,), that a beam towards a typical place takes in
 
     @classmethod
-    def of(cls, fit: Fit, candidates: Candidates) -> "Judged":
+    def of(cls, fit: Fit, candidates: Candidates, may_cohere: bool = False) -> "Judged":
         outputs = scan(fit, candidates.sample)
         null = measure_null(fit, outputs)
-        return cls(fit, null, emission_surprises(fit, null), np.median(1 / outputs.sensitivity, 1))
+        surprises = emission_surprises(fit, null, may_cohere)
+        return cls(fit, null, surprises, np.median(1 / outputs.sensitivity, 1))
 
 
 class Found(NamedTuple):
@@ -63,7 +65,10 @@ def find_sources(data: Data, candidates: Candidates) -> Found:
     if _cancels(rival.fit):
         return found
     repetition = min(np.r_[found.fit.repetition, rival.fit.repetition, 1].max(), len(data.scale))
-    return min(found, rival, key=lambda each: _length(each.fit, candidates, repetition))
+    gain = _length(found.fit, candidates, repetition) - _length(rival.fit, candidates, repetition)
+    # The wider search has had more chances to match a fixed error, so it must leave none.
+    is_exact = rival.fit.error_energy.sum() < found.fit.error_energy.sum() / _DECISIVE
+    return rival if gain > 0 and (is_exact or np.all(rival.fit.weights > 1 / 2) or np.all(found.fit.weights == 1)) else found
 
 
 def _coherent_rival(fit: Fit, candidates: Candidates) -> Model | None:
@@ -140,6 +145,10 @@ def _pruned(fit: Fit, rounds: int, candidates: Candidates) -> Found:
     while True:
         if converged is None or not len(fit.model.origins):
             fit, converged = refine(Fit(data, fit.model, fit.wavefronts), thorough=True)
+        excess = _shapes(fit, candidates) & (fit.model.emits @ saturated(fit))[:, None]
+        if excess.any():
+            fit, converged = Fit(data, moves.with_offsets(fit.model, fit.model.free & ~excess)), None
+            continue
         judged = Judged.of(fit, candidates)
         _show("prune", judged, judged.surprises.min(initial=99), candidates.needed_nats)
         if (failing := _failing(judged, candidates.needed_nats)).any():
@@ -156,13 +165,17 @@ def _pruned(fit: Fit, rounds: int, candidates: Candidates) -> Found:
 
 def _failing(judged: Judged, needed: float) -> Mask:
     """(K, J). Of neighbours only the weakest, since the others may pass without it."""
-    unit = judged.fit.wavefronts.columns[-1]
-    unit = unit / np.linalg.norm(unit, axis=0)
-    near = squared(unit.conj().T @ unit) > _NEIGHBOURS
+    near = overlaps(judged.fit.wavefronts.columns, judged.fit.wavefronts.columns) > _NEIGHBOURS
     rivals = np.where(near, judged.surprises.min(axis=1, initial=np.inf), np.inf)
     rivals = rivals.min(axis=1, initial=np.inf)[:, None]
     weakest = judged.surprises <= judged.surprises.min(axis=0, initial=np.inf)
     return (judged.surprises < needed) & (judged.surprises <= rivals) & weakest
+
+
+def overlaps(first: Complex, second: Complex) -> Real:
+    """Of two sets of (F, M, K) columns, squared, in the last bin."""
+    units = [each[-1] / np.linalg.norm(each[-1], axis=0) for each in (first, second)]
+    return squared(units[0].conj().T @ units[1])
 
 
 def _settled(fit: Fit) -> Fit:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Complex, Index, Real
+from sparsebeam_cli.datatypes import Complex, Index, Mask, Real
 from sparsebeam_cli.solvers.likelihood.model import DIFFUSE, Fit
 from sparsebeam_cli.solvers.likelihood.scoring import offset_covariance, score
 from sparsebeam_cli.solvers.matrices import column_products, diagonal, quadratic_forms, squared
@@ -18,7 +18,7 @@ from sparsebeam_cli.solvers.matrices import column_products, diagonal, quadratic
 FALSE_ALARM_NATS = np.log(100)  # one map in a hundred may show what is not there
 # The rms share by which a room's reverberation differs between directions. Few microphones can fit
 # that away with sources, and then cannot measure it. Set on the talkers' benchmark.
-_ANISOTROPY = 0.2
+_ANISOTROPY, _PATTERNS = 0.2, 6.0  # and how many independent patterns a band holds
 
 
 class Outputs(NamedTuple):
@@ -91,8 +91,10 @@ def measure_null(fit: Fit, outputs: Outputs) -> Null:
     if model.noise[:, DIFFUSE].any():
         diffuse = np.vecdot(fit.whitener, fit.whitener @ data.diffuse).real.sum(axis=1)
         noise = n_channels - np.vecdot(model.powers, fit.sensitivity)
-        most = (_ANISOTROPY * np.mean(model.noise[:, DIFFUSE] * diffuse / noise)) ** -2
-        own = own._replace(n_band=min(own.n_band, most), n_bins=np.minimum(own.n_bins, most / 4))
+        share = np.mean(model.noise[:, DIFFUSE] * diffuse / noise)
+        # A room's pattern is much the same in all bins, so they do not vouch for one another.
+        most, looks = (_ANISOTROPY * share) ** -2, 1 / (share**2 / _PATTERNS + 1 / own.n_looks)
+        own = Scatter(min(own.n_band, most), np.minimum(own.n_bins, most / 4), looks, own.dof)
     # A fixed error is the same in all bins, so only the part that is sampling noise averages out.
     means = outputs.copies.mean(axis=2)
     sampled = np.mean(1 / np.maximum(data.n_snapshots * means, 1), axis=1) * (data.n_snapshots >= 2)
@@ -108,14 +110,18 @@ def measure_null(fit: Fit, outputs: Outputs) -> Null:
     return Null(own, copies, levels)
 
 
-def emission_surprises(fit: Fit, null: Null) -> Real:
+def emission_surprises(fit: Fit, null: Null, may_cohere: bool = False) -> Real:
     """(K, J): how surely each source emits each signal; infinite where the model says it does not.
 
     The signal must stand out from the noise, and the source's wavefront from that signal's error.
+    Only what no louder signal holds counts as a signal's own, unless they `may_cohere`.
     """
     model, data = fit.model, fit.data
     snr = 1 / (1 - model.powers * fit.sensitivity).clip(min=1e-12) - 1  # (F, J), were it left out
-    if data.n_snapshots >= len(snr.T) + 1:  # only what no louder signal holds is its own
+    if may_cohere:
+        measured = squared(fit.fields.conj().mT @ fit.factor).sum(axis=2) / fit.sensitivity
+        snr = ((1 + snr) * np.minimum(measured, 1) - 1).clip(min=0)
+    elif data.n_snapshots >= len(snr.T) + 1:
         snr = ((1 + snr) * np.minimum(fit.innovations, 1) - 1).clip(min=0)
     distinct = _distinctness(fit)
     sampling = Scatter(data.n_snapshots * data.n_looks, np.full(len(snr), data.n_snapshots), 1)
@@ -133,14 +139,28 @@ def emission_surprises(fit: Fit, null: Null) -> Real:
         diagonal(gram)[...] *= 1 + 1e-9
         energy = power * squared(model.mixing[:, emitters, signal]) * own / (1 + own)
         ratios = energy / diagonal(np.linalg.inv(gram)).real / null.error_levels[signal, :, None]
-        copies, leader = null.copies[signal], energy.sum(axis=0).argmax()
-        nats = copies.surprise(ratios)
+        copies, leader = null.copies[signal], np.argmax(data.scale @ energy)
+        # Copies that are placed together match a fixed error, or one snapshot's noise, better than
+        # each would alone. They must do up to twice as well, and leave a value to be tested on.
+        spare = copies.dof / columns.shape[1] if data.n_snapshots < 2 else 1
+        alone = copies.surprise(ratios)
+        nats = alone * (1e-3 if saturated(fit)[signal] else 1) / (2 - spare * fit.weights[:, signal].mean())
         # The loudest emitter is no copy. It counts in as many bins as the error differs in.
         looks = max(len(ratios) / fit.repetition[signal], 1)
         in_all = copies._replace(n_band=looks, n_looks=looks).surprise(ratios[:, [leader]])
-        nats[leader] = max(nats[leader], in_all[0])
+        # Where the snapshots prove that there is a signal, it need only have much of its wavefront.
+        loudest = np.argmax(data.scale * power[:, 0])
+        in_one = surprise(ratios[loudest, leader], copies.n_bins[loudest])
+        nats[leader] = max(alone[leader], in_all[0], in_one * (data.n_snapshots >= 2))
         surprises[emitters, signal] = np.minimum(nats, heard[signal])
     return surprises
+
+
+def saturated(fit: Fit) -> Mask:
+    """(J,): the signals whose emitters could match any wavefront, and so prove nothing."""
+    model = fit.model
+    used = len(model.origins) + model.free.sum(axis=1) @ model.emits / (2 * fit.data.n_looks)
+    return (model.emits.sum(axis=0) > 1) & (used > fit.fields.shape[1] - 1)
 
 
 def _distinctness(fit: Fit) -> Real:
