@@ -32,6 +32,8 @@ def localize(
     `source` is a file, a list of mono files, or an array (samples, channels), whose rate goes in
     the config's `input.sample_rate_hz`. `config` is a YAML file or a dict of the same keys, and
     `overrides` are like the command's `--set`. Nothing is written unless `output` is given.
+    If the config has no grid, what it leaves open is chosen from the recording, logged at the
+    level INFO, and recorded in the result's config.
     Refused input raises `InputError`; warnings are logged and stand in `Result.warnings`.
     """
     loaded = load_config(config, overrides)

@@ -72,6 +72,8 @@ def _announce(outcome: "Outcome", as_json: bool) -> None:
     from sparsebeam_cli.views.tables import printable
 
     name, error = outcome.name, outcome.error or ""
+    for note in outcome.notes:
+        click.echo(printable(f"{name}: {note}"), err=True)
     if outcome.output is None:
         click.echo(f"Error: {printable(error if name in error else f'{name}: {error}')}", err=True)
         if as_json:

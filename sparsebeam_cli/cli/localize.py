@@ -13,6 +13,7 @@ from sparsebeam_cli.errors import InputError, SparsebeamError
 
 @click.command()
 @click.argument("inputs", nargs=-1, type=options.PATH, metavar="INPUT...")
+@options.array_option
 @options.config_option
 @options.set_option
 @click.option(
@@ -36,6 +37,7 @@ from sparsebeam_cli.errors import InputError, SparsebeamError
 )
 def localize(
     inputs: tuple[Path, ...],
+    array: Path | None,
     config: Path | None,
     overrides: tuple[str, ...],
     output: str | None,
@@ -49,6 +51,7 @@ def localize(
 
     INPUT is an audio or HDF5 file, a folder of them, or - for a WAV stream on standard input.
     Mono files that are given together are the channels of one recording.
+    Without a grid, the grid, the frequencies and the method are chosen from each recording.
     """
     from sparsebeam_cli.io.digests import HashingAhead
     from sparsebeam_cli.io.files import inputs_by_name
@@ -71,7 +74,7 @@ def localize(
     from sparsebeam_cli.pipeline.naming import named_result, result_path
     from sparsebeam_cli.pipeline.workers import Workers
 
-    loaded = load_config(config, overrides)
+    loaded = load_config(config, options.with_array(overrides, array))
     found = gather(inputs)
     one_recording = len(found) == 1 and len(found[0].paths) >= len(inputs)
     from_folder = inputs[0].is_dir() and len(found[0].paths) == 1

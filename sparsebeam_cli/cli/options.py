@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,9 @@ PATH = click.Path(path_type=Path, readable=False)
 
 inputs_argument = click.argument("inputs", nargs=-1, required=True, type=PATH, metavar="INPUT...")
 config_option = click.option("-c", "--config", type=PATH, help="The YAML config.")
+array_option = click.option(
+    "--array", type=PATH, help="The geometry file; what no config sets is chosen from the data."
+)
 set_option = click.option(
     "--set",
     "overrides",
@@ -36,3 +40,11 @@ sample_rate_option = click.option(
 
 def output_option(description: str, required: bool = False) -> Any:
     return click.option("-o", "--output", type=PATH, required=required, help=description)
+
+
+def with_array(overrides: tuple[str, ...], array: Path | None) -> tuple[str, ...]:
+    """`--array` is an override like the others. Its name is quoted, so that it stays text."""
+    if array is None:
+        return overrides
+    name = json.dumps(str(array), ensure_ascii=False)
+    return (*overrides, f"array.positions={name}")

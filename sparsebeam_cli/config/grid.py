@@ -42,6 +42,12 @@ class GridSection(Section):
         implied = (kind for kind, keys in _KEYS.items() if self._given(keys))
         return self.kind or next(implied, "positions")
 
+    @property
+    def missing(self) -> str | None:
+        """The first of the keys that its kind needs and that are not given."""
+        needed = _REQUIRED.get(self.resolved_kind, ())
+        return next((key for key in needed if getattr(self, key) is None), None)
+
     def _given(self, keys: tuple[str, ...]) -> dict[str, Any]:
         return {key: getattr(self, key) for key in keys if getattr(self, key) is not None}
 
@@ -54,9 +60,6 @@ class GridSection(Section):
                     f"{next(iter(stray))} belongs to kind: {other}, not to kind: {kind}, "
                     f"which takes {', '.join(_KEYS[kind])}"
                 )
-        for key in _REQUIRED.get(kind, ()):
-            if getattr(self, key) is None:
-                raise ValueError(f"{key} is missing; give a number or {{start, stop, step}}")
         if kind == "points" and (self.file is None) == (self.points_m is None):
             raise ValueError("give either file or points_m")
         if self.faces and max(max(face, default=0) for face in self.faces) >= self.size:

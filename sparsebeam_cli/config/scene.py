@@ -31,7 +31,9 @@ class SceneSource(GridSection):
     phase_deg: float = 0.0
 
     @model_validator(mode="after")
-    def _one_level(self) -> Self:
+    def _one_place_and_level(self) -> Self:
+        if self.missing:
+            raise ValueError(f"{self.missing} is missing; give a number or {{start, stop, step}}")
         if (self.level_db is None) == (self.rms_pa is None):
             raise ValueError("give either level_db or rms_pa")
         return self

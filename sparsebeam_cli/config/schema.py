@@ -66,6 +66,11 @@ class Config(Section):
                 raise ValueError(f"the region name {region!r} cannot be stored; rename it")
         return self
 
+    @property
+    def leaves_choices(self) -> bool:
+        """Without a whole grid, all that is left open is chosen from the recording."""
+        return self.grid is None or self.grid.missing is not None
+
     def with_keys(self, **sections: dict[str, Any]) -> Self:
         """A copy with some keys of some sections replaced by values that are known to be valid."""
         changed = {

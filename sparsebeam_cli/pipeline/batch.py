@@ -40,6 +40,7 @@ class Outcome:
     error: str | None = None
     warnings: list[str] = field(default_factory=list)
     summary: dict[str, Any] = field(default_factory=dict)  # the source count and the strongest
+    notes: list[str] = field(default_factory=list)  # such as what was chosen
 
 
 @dataclass(frozen=True)
@@ -93,11 +94,12 @@ def localize_batch(
 
 def _fulfil(order: _Order) -> Outcome:
     name = order.given.name
+    notes: list[str] = []
     try:
         with (
             result_path(order.given, order.absolute_folder, order.namesakes) as path,
             spooled(order.given) as given,
-            open_job(given, order.loaded.config) as job,
+            open_job(given, order.loaded.config, say=notes.append) as job,
         ):
             output, earlier = order.folder / path.name, None if order.force else provenance_of(path)
             if earlier and _same_run(earlier, job.provenance(job.measurement.config, [])):
@@ -106,7 +108,7 @@ def _fulfil(order: _Order) -> Outcome:
             check_result_replaceable(path, order.given.paths + order.loaded.files, order.force)
             with replacing_hdf5(path) as file:
                 write_result(file, job, Workers(jobs=1))
-                return Outcome(name, output, "done", None, *_digest(file))
+                return Outcome(name, output, "done", None, *_digest(file), notes)
     except SparsebeamError as error:
         return Outcome(name, None, "failed", str(error))
     except Exception as error:  # even a fault of ours must not cost the rest of the batch

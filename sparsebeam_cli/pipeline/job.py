@@ -1,6 +1,7 @@
 """A measurement with its grid and propagation: all that a method needs but the samples."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsebeam_cli.checks.coverage import check_coverage
 from sparsebeam_cli.checks.geometry import check_aliasing, check_geometry, check_model
 from sparsebeam_cli.checks.repairs import Repair
 from sparsebeam_cli.config.medium import build_medium
@@ -19,6 +21,8 @@ from sparsebeam_cli.io.results import Provenance
 from sparsebeam_cli.limits import MAX_RESULT_BYTES, refuse_above
 from sparsebeam_cli.physics.free_field import FreeField
 from sparsebeam_cli.physics.propagation import Propagation
+from sparsebeam_cli.pipeline.choosing.choices import choose, with_choices
+from sparsebeam_cli.pipeline.choosing.sample import whole_spectrum
 from sparsebeam_cli.pipeline.gathering import InputRef, file_input
 from sparsebeam_cli.pipeline.measurement import Measurement, open_measurement
 from sparsebeam_cli.pipeline.repairing import repaired, repairs_of
@@ -57,8 +61,19 @@ class Job:
 
 
 @contextmanager
-def open_job(given: InputRef, config: Config, jobs: int = 1) -> Iterator[Job]:
-    """Everything that can be refused without reading the whole input is refused here."""
+def open_job(
+    given: InputRef,
+    config: Config,
+    jobs: int = 1,
+    say: Callable[[str], None] = logging.getLogger("sparsebeam").info,
+) -> Iterator[Job]:
+    """Everything that can be refused without reading the whole input is refused here.
+
+    `say` is told what was chosen, and what else is worth a word but no warning.
+    """
+    choices = choose(given, config) if config.leaves_choices else {}
+    config = with_choices(config, choices)
+    notes = [f"Chose the {section}: {choice.reason}." for section, choice in choices.items()]
     with open_measurement(given, config) as measurement:
         repairs = repairs_of(measurement)
         measurement = repaired(measurement, repairs)
@@ -70,7 +85,13 @@ def open_job(given: InputRef, config: Config, jobs: int = 1) -> Iterator[Job]:
             quiet = file_input(Path(config.input.background))
             background = _background_spectra(quiet, measurement, repairs, jobs)
             digest = quiet.sha256[0]
-        yield Job(given, measurement, grid, model, background, digest, warnings + aliasing)
+        warnings = warnings + aliasing
+        picked = bool(config.spectrum.frequencies_hz)
+        if coverage := check_coverage(*whole_spectrum(measurement), plan.bands, picked):
+            (warnings if coverage.is_warning else notes).append(coverage.remark)
+        for note in notes:
+            say(note)
+        yield Job(given, measurement, grid, model, background, digest, warnings)
 
 
 def _layout(measurement: Measurement, name: str) -> _Layout:
@@ -79,12 +100,9 @@ def _layout(measurement: Measurement, name: str) -> _Layout:
     if positions_m is None:
         raise InputError(
             f"{name} does not say where its microphones are; "
-            "set array.positions to a geometry file."
+            "give a geometry file with --array, or as array.positions."
         )
-    if config.grid is None:
-        raise InputError(
-            "The config has no grid; add one, starting from `sparsebeam init RECORDING`."
-        )
+    assert config.grid is not None
     n_maps = len(measurement.plan.time_s) * len(measurement.plan.bands)
     fix = "choose fewer frequencies, wider bands, longer frames or a smaller grid"
     refuse_above(MAX_RESULT_BYTES, 8 * n_maps * config.grid.size, "bytes of maps", fix)
