@@ -6,6 +6,7 @@ of radiation, which is exact for a dipole. Each offset counts about one radian o
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -40,8 +41,9 @@ class Sources:
     spread_hz: Real  # the rms width of each bin; 0 where its sound has one frequency
     _charts: dict[int, _Chart] = field(default_factory=dict)
 
-    def __call__(self, origins: Index, offsets: Real) -> Wavefronts:
-        n_bins, count, n_mics = len(self.frequency_hz), len(origins), len(self.starts.model.mics_m)
+    def __call__(self, origins: Index, offsets: Real, bins: Index | slice = slice(None)) -> Wavefronts:
+        bins_hz, widths_hz = self.frequency_hz[bins], self.spread_hz[bins]
+        n_bins, count, n_mics = len(bins_hz), len(origins), len(self.starts.model.mics_m)
         if not count:
             shapes = (n_mics, 0), (n_mics, 0, N_OFFSETS), (0, n_mics, 0)
             return Wavefronts(*(np.zeros((n_bins, *each), complex) for each in shapes))
@@ -51,7 +53,7 @@ class Sources:
         model = self.starts.model.at_positions(
             np.r_[places_m, inward_m].reshape(-1, 3) if excess.any() else places_m.reshape(-1, 3)
         )
-        columns = model.transfer(self.frequency_hz).reshape(n_bins, n_mics, -1, 4)
+        columns = model.transfer(bins_hz).reshape(n_bins, n_mics, -1, 4)
         if excess.any():
             columns = (
                 columns[:, :, :count] * (columns[:, :, :count] / columns[:, :, count:]) ** excess
@@ -61,16 +63,16 @@ class Sources:
         pattern = 1 + np.vecdot(tilts, offsets[:, 3:])
         slopes = np.concatenate([slopes * pattern[..., None], columns[..., None] * tilts], axis=3)
         columns = columns * pattern
-        if not self.spread_hz.any():
+        if not widths_hz.any():
             return Wavefronts(columns, slopes, np.zeros((n_bins, 0, n_mics, count), complex))
-        nodes_hz = self.frequency_hz[:, None] + self.spread_hz[:, None] * _NODES
+        nodes_hz = bins_hz[:, None] + widths_hz[:, None] * _NODES
         centre, below, above = model.transfer(nodes_hz, 4 * np.arange(count)).swapaxes(0, 1)
         below, above = (_relative(each, centre) for each in (below, above))
         mean = _WEIGHTS[0] + _WEIGHTS[1] * (below + above)
         modes = np.stack([(above - below) / 12**0.5, (above + below - 2) / 18**0.5], axis=1)
         return Wavefronts(columns * mean, slopes * mean[..., None], columns[:, None] * modes)
 
-    @property
+    @cached_property
     def along_the_grid(self) -> Mask:
         """(N, 6): for each start, the offsets that are always fitted."""
         counts = np.full(len(self.starts.cells), min(self.starts.shape.dimensions, 2))
@@ -119,7 +121,7 @@ class Sources:
             placed.append(starts.centre_m + directions / near[..., None])
         return placed[0], placed[1], excess * 1e2
 
-    @property
+    @cached_property
     def _turns(self) -> bool:
         """Whether the grid is a circle of azimuths, along which the first offset leads."""
         return (
@@ -128,12 +130,12 @@ class Sources:
             and len(self.grid.axes.get("azimuth_deg", ())) > 1
         )
 
-    @property
+    @cached_property
     def _folds(self) -> bool:
         """A flat array hears a direction only by its part in the array's plane."""
         return self.grid.plane_waves and self.starts.shape.dimensions == 2
 
-    @property
+    @cached_property
     def _side(self) -> float:
         return float(np.sign(self.starts.directions[-1] @ self.starts.shape.principal_axes[2]))
 
@@ -165,9 +167,13 @@ class Sources:
             self._charts[origin] = _Chart(np.c_[moves[:, :2] @ across, moves[:, 2] * unit], frame)
         return self._charts[origin]
 
+    @cached_property
+    def _listeners_m(self) -> Real:
+        return np.r_[self.starts.model.mics_m, self.starts.centre_m[None]]
+
     def _tilts(self, origins: Index, places_m: Real) -> Real:
         """(M, K, 3): how the direction towards each microphone differs from that to the centre."""
-        outward = np.r_[self.starts.model.mics_m, self.starts.centre_m[None]][:, None] - places_m
+        outward = self._listeners_m[:, None] - places_m
         outward /= np.linalg.norm(outward, axis=2, keepdims=True)
         frames = np.array([self._chart(origin).frame for origin in origins.tolist()])
         turns = np.vecdot((outward[:-1] - outward[-1])[:, :, None], frames)
