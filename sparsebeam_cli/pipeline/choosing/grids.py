@@ -46,7 +46,7 @@ def is_near(sighting: Sighting, shape: ArrayShape, n_mics: int) -> bool:
     loss = sighting.output - sighting.plane_output
     # At long waves little is lost, but the fitter follows no direction to within an aperture.
     is_within = sighting.distance_m < 1.5 * shape.aperture_m and loss > 3 * (1 - sighting.output)
-    return n_mics > 4 and (loss > _DEFOCUS * sighting.output or is_within)
+    return loss > _DEFOCUS * sighting.output or (is_within and n_mics > 4)
 
 
 def direction_keys(

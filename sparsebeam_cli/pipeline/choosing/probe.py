@@ -136,6 +136,7 @@ def _fields(spectra: Spectra) -> Complex:
     values, vectors = np.linalg.eigh(spectra.csm / rms[:, :, None] / rms[:, None])
     count = min(_MOST_SOURCES, values.shape[1] // 2)
     excess = (values[:, -count:] - values[:, -count - 1, None]).clip(min=0)
+    excess *= spectra.frequency_hz[:, None]  # long waves are coherent whatever the sources
     fields = vectors[..., -count:] * np.sqrt(excess / (excess.sum() or 1))[:, None]
     return fields.astype(np.complex64)
 

@@ -21,6 +21,9 @@ _SIGNIFICANT = 10.0  # standard errors, since with few channels the tail is expo
 _LEAKAGE = 1e-6  # of a tone's power, 7 bins from it under Hann's window
 _SMALLEST_APERTURE = 0.1  # wavelengths: 5 degrees of mismatch then turn a direction by 8
 _WIDEST_SPACING = 2.0  # wavelengths; higher bins need a finer grid and a better known geometry
+# Below this part of the highest frequency, rumble in waves longer than the array would drown the
+# rest. Pink noise from 20 Hz to 20 kHz keeps half its power.
+_WIDEST_RATIO = 32
 _KEPT_POWER = 0.9
 
 
@@ -69,13 +72,17 @@ def sounding_bins(spectra: Spectra, shared: Real, usable: tuple[float, float]) -
     if not shared.any():  # too few snapshots to tell, or too much noise
         shared = spectra.channel_power.mean(axis=1)
     held = shared >= _LEAKAGE * shared.max()
-    held &= frequency_hz >= min(usable[0], frequency_hz[held][-1] / 4)
+    top_hz = frequency_hz[held][-1]
+    resolved_hz = usable[0] / _SMALLEST_APERTURE
+    held &= frequency_hz >= min(np.clip(top_hz / _WIDEST_RATIO, usable[0], resolved_hz), top_hz / 4)
     below = np.cumsum(shared * held)
     enough_hz = frequency_hz[np.searchsorted(below, _KEPT_POWER * below[-1])]
     held &= frequency_hz <= max(usable[1], enough_hz)
     first, last = np.flatnonzero(held)[[0, -1]]
     margin = _TONE_BINS // 2 if spectra.bin_width_hz else 0
-    return np.arange(max(first - margin, 0), min(last + margin + 1, len(held)))
+    # A tone needs its skirts, but a louder sound that was left out must stay out.
+    first -= margin * (shared[max(first - margin, 0) : first].max(initial=0) < shared[first])
+    return np.arange(max(first, 0), min(last + margin + 1, len(held)))
 
 
 def spectrum_keys(asked: Spectrum, spectra: Spectra, bins: Index) -> dict[str, Any]:
@@ -108,8 +115,8 @@ def telling_bins(spectra: Spectra, shared: Real, bins: Index, count: int) -> Ind
         is_skirt = spectra.leakage.power > spectra.channel_power.mean(axis=1) / 2
         power = power * np.where(is_skirt, _LEAKAGE**2, 1)
     bins = bins[power[bins] >= _LEAKAGE * power[bins].max()]
-    # Even on a logarithmic scale, as the search starts from the lowest.
-    octaves = np.log2(spectra.frequency_hz[bins] / spectra.frequency_hz[bins[0]])
-    stretches = np.rint(octaves * (count - 1) / (octaves[-1] or 1))
+    # Closer at the low end, from which the search starts.
+    roots = np.sqrt(spectra.frequency_hz[bins]) - np.sqrt(spectra.frequency_hz[bins[0]])
+    stretches = np.rint(roots * (count - 1) / (roots[-1] or 1))
     groups = np.split(bins, np.flatnonzero(np.diff(stretches)) + 1)
     return np.array([each[power[each].argmax()] for each in groups])

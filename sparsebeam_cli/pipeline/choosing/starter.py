@@ -19,14 +19,18 @@ from sparsebeam_cli.pipeline.choosing import grids, sound
 from sparsebeam_cli.pipeline.choosing.choices import Choice, Choices, choose
 from sparsebeam_cli.pipeline.gathering import InputRef, spooled
 
+_DEFAULTS: dict[str, dict[str, Any]] = {
+    "input": {"exclude_channels": []},
+    "array": {"reference": "centroid"},
+    "medium": {"fluid": "air"},
+}
 # As comments, so that none of them outlasts a key that is set later.
 _HINTS = {
     "input": {
         "calibration": "1.0  # Pa per stored unit: a number, a list or a file",
-        "exclude_channels": "[]  # counted from 0",
     },
-    "array": {"reference": "centroid  # where levels refer to"},
-    "medium": {"fluid": "water  # or sound_speed_m_s, or temperature_c"},
+    "array": {},
+    "medium": {"temperature_c": "20  # or sound_speed_m_s; under water, set fluid: water"},
     "grid": {},
     "spectrum": {"frame_s": "0.25  # one map for each frame of time"},
 }
@@ -46,13 +50,11 @@ def starter_config(given: InputRef | None, source: Path | None, overrides: Itera
     lines = ["# A sparsebeam config. Paths are relative to this file."]
     for section in dict.fromkeys([*_HINTS, *choices, *own]):
         choice = choices.get(section, Choice({}, ""))
-        keys = own.get(section, {}) | choice.keys
+        keys = _DEFAULTS.get(section, {}) | own.get(section, {}) | choice.keys
         lines += [f"# {choice.reason}"] * bool(choice.reason)
         lines += [f"{section}:", *(f"  {line}" for line in _yaml_lines(keys))]
         hints = _HINTS.get(section, {}).items()
         lines += [f"  # {key}: {hint}" for key, hint in hints if key not in keys]
-        if not keys:
-            lines[-len(hints) - 1] = f"# {section}:"
     return "\n".join(lines) + "\n"
 
 
