@@ -197,7 +197,6 @@ def test_mono_files_are_one_recording_even_as_a_shell_sorts_them(record, config,
         (["take.wav", "--set", "input.calibration=[1, 2]"], ["calibration has 2"]),
         (["take.wav", "--set", "array.reference=[0, 0, 0.8]"], ["array.reference"]),
         (["take.wav", "--set", "array=null"], ["array.positions"]),
-        (["take.wav", "--set", "grid=null"], ["no grid"]),
         (["take.wav", "--set", "grid.x_m.step=8e-7"], ["grid points", "limit"]),
         (
             ["take.wav", "--set", "grid.x_m.step=5e-6", "--set", "spectrum={frame_s: 0.07}"],

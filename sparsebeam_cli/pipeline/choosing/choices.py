@@ -101,11 +101,8 @@ def _spectrum(
         bins = np.flatnonzero(np.isin(spectra.frequency_hz, plan.frequency_hz))
     else:
         bins = sound.sounding_bins(spectra, shared, usable_hz)
-        # A sound that lies mostly in the first few bins needs finer ones.
-        below = np.cumsum(shared[bins])
-        middle_hz = spectra.frequency_hz[bins[np.searchsorted(below, below[-1] / 2)]]
-        if below[-1] and block_size(middle_hz / 2) > size:
-            spectra = sampled_spectra(measurement, size := block_size(middle_hz / 2))
+        if (finer := block_size(sound.finest_hz(spectra, shared, bins))) > size:
+            spectra = sampled_spectra(measurement, size := finer)
             shared = sound.shared_power(spectra)
             bins = sound.sounding_bins(spectra, shared, usable_hz)
     keys = {"block_size": size} if size and not asked.block_size else {}

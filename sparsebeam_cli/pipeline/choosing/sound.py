@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from sparsebeam_cli.config.sections import Spectrum
 from sparsebeam_cli.datatypes import Index, Real, Spectra
@@ -17,6 +18,8 @@ _USUAL_BLOCK_S = 0.03  # in which speech is steady
 _SHORTEST_BLOCK = 256
 _CROSSINGS = 4  # of the array in a block: its two ends then still share 2/3 of a Hann window
 _TONE_BINS = 4  # the width of a tone under Hann's window
+_FEWEST_BINS = 64  # below a sound's top: a bin's error then turns it by a degree at 45 degrees
+_SKIRT = 0.01  # of the loudest of the 7 bins each way; a bin with less may hold only their leakage
 _SIGNIFICANT = 10.0  # standard errors, since with few channels the tail is exponential
 _LEAKAGE = 1e-6  # of a tone's power, 7 bins from it under Hann's window
 _SMALLEST_APERTURE = 0.1  # wavelengths: 5 degrees of mismatch then turn a direction by 8
@@ -72,6 +75,8 @@ def sounding_bins(spectra: Spectra, shared: Real, usable: tuple[float, float]) -
     if not shared.any():  # too few snapshots to tell, or too much noise
         shared = spectra.channel_power.mean(axis=1)
     held = shared >= _LEAKAGE * shared.max()
+    if spectra.bin_width_hz:
+        held &= shared >= _SKIRT * sliding_window_view(np.pad(shared, 7), 15).max(axis=1)
     top_hz = frequency_hz[held][-1]
     resolved_hz = usable[0] / _SMALLEST_APERTURE
     held &= frequency_hz >= min(np.clip(top_hz / _WIDEST_RATIO, usable[0], resolved_hz), top_hz / 4)
@@ -83,6 +88,16 @@ def sounding_bins(spectra: Spectra, shared: Real, usable: tuple[float, float]) -
     # A tone needs its skirts, but a louder sound that was left out must stay out.
     first -= margin * (shared[max(first - margin, 0) : first].max(initial=0) < shared[first])
     return np.arange(max(first, 0), min(last + margin + 1, len(held)))
+
+
+def finest_hz(spectra: Spectra, shared: Real, bins: Index) -> float:
+    """The width that the bins must resolve, so that each is steered near its sound's frequency."""
+    below = np.cumsum(shared[bins])
+    if not below[-1]:
+        return math.inf
+    quantiles = np.searchsorted(below, below[-1] * np.array([0.5, 0.99]))
+    middle_hz, top_hz = spectra.frequency_hz[bins[quantiles]]
+    return float(min(middle_hz / 2, top_hz * _TONE_BINS / _FEWEST_BINS))
 
 
 def spectrum_keys(asked: Spectrum, spectra: Spectra, bins: Index) -> dict[str, Any]:
