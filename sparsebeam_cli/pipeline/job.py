@@ -27,6 +27,8 @@ from sparsebeam_cli.pipeline.gathering import InputRef, file_input
 from sparsebeam_cli.pipeline.measurement import Measurement, open_measurement
 from sparsebeam_cli.pipeline.repairing import repaired, repairs_of
 
+_LOG = logging.getLogger("sparsebeam")
+
 _Layout = tuple[Grid, Propagation, list[str]]  # with the warnings about them
 
 # The files of a batch share their array and grid, and so the steering that a model caches.
@@ -65,7 +67,7 @@ def open_job(
     given: InputRef,
     config: Config,
     jobs: int = 1,
-    say: Callable[[str], None] = logging.getLogger("sparsebeam").info,
+    say: Callable[[str], None] = _LOG.info,
 ) -> Iterator[Job]:
     """Everything that can be refused without reading the whole input is refused here.
 

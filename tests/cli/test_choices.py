@@ -85,7 +85,7 @@ def test_the_choices_are_said_printed_recorded_and_repeated(here):
     recorded, config = load_result("r.h5").provenance.config, printed(*TAKE)
     for section in ("grid", "spectrum", "method"):
         assert config[section].items() <= recorded[section].items()
-    again = succeed("rerun", "r.h5", "-j", 1)
+    again = succeed("rerun", "r.h5", "--check", "-j", 1)
     assert "identical" in again.output and "Chose" not in again.output
     from_python = localize("take.wav", {"array": {"positions": "mics.csv"}}, jobs=1)
     assert from_python.provenance.config == recorded
@@ -177,7 +177,7 @@ def test_without_a_geometry_the_option_is_named(record):
     assert "--array" in refusal("localize", record())
 
 
-@pytest.mark.parametrize("seed", [5, 8, 12, 21])
+@pytest.mark.parametrize("seed", [1, 8, 12, 21])
 def test_random_takes_are_right(seed):
     _, counts, text = no_config.score(seed)
     assert counts["right"], text

@@ -55,7 +55,7 @@ def choose(given: InputRef, config: Config) -> Choices:
     reason += f", in blocks of {plan.blocks.size} samples" if plan.blocks else ""
     choices = {
         "spectrum": Choice(keys, reason),
-        "grid": _grid(spectra.select(probed), model, shape, upper_hz, config.grid or GridSection()),
+        "grid": _grid(spectra.select(probed), model, shape, upper_hz, _asked_grid(config)),
     }
     if "method" not in config.model_fields_set:
         choices["method"] = Choice({"name": DEFAULT_METHOD}, "ibf, which fits point sources")
@@ -71,6 +71,15 @@ def with_choices(config: Config, choices: Choices) -> Config:
         {section: own.get(section, {}) | choice.keys for section, choice in choices.items()}
     )
     return config.model_copy(update={section: getattr(chosen, section) for section in choices})
+
+
+def _asked_grid(config: Config) -> GridSection:
+    """Holography and regions tell the grid's kind, too."""
+    keys = {key for each in config.regions.values() for key in each.model_dump(exclude_none=True)}
+    kind = "positions" if config.holography or keys else None
+    kind = "directions" if keys & {"azimuth_deg", "elevation_deg"} else kind
+    kind = "broadside" if "angle_deg" in keys else kind
+    return config.grid or GridSection.model_validate({"kind": kind})
 
 
 def _model(measurement: Measurement) -> Propagation:
@@ -97,8 +106,9 @@ def _spectrum(
     spectra = sampled_spectra(measurement, size)
     shared = sound.shared_power(spectra)
     if asked_hz:
-        plan = plan_spectra(source, **(asked.model_dump() | {"block_size": size or None}))
-        bins = np.flatnonzero(np.isin(spectra.frequency_hz, plan.frequency_hz))
+        sized = asked.model_copy(update={"block_size": size or None})
+        plan = plan_spectra(source, **sized.model_dump())
+        bins: Index = np.flatnonzero(np.isin(spectra.frequency_hz, plan.frequency_hz))
     else:
         bins = sound.sounding_bins(spectra, shared, usable_hz)
         if (finer := block_size(sound.finest_hz(spectra, shared, bins))) > size:
@@ -133,6 +143,7 @@ def _grid(
         reason += "; the wavefronts are nearly plane"
     if shape.dimensions == 2 and not own and not medium.shear_layer:
         reason += ", and a flat array cannot tell from which side"
+    own.pop("kind", None)  # which may only be implied
     return Choice({key: value for key, value in keys.items() if key not in own}, reason)
 
 

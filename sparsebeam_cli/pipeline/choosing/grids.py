@@ -26,7 +26,7 @@ _STEPS_DEG = (3, 2, 1.5, 1, 0.75, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01)  # each 
 
 
 def front_of(shape: ArrayShape, mics_m: Real, medium: Medium, asked: GridSection) -> Real:
-    """The side on which sources are sought, where the array cannot tell: by default the positive."""
+    """The side on which a flat or straight array has its sources: by default the positive one."""
     along, _, normal = shape.principal_axes
     fixed_m = np.array([getattr(asked, key) if _is_fixed(asked, key) else np.nan for key in AXES])
     wish = np.nan_to_num(fixed_m - mics_m.mean(axis=0))
@@ -149,7 +149,7 @@ def step_rad(shape: ArrayShape, mics_m: Real, wavelength_m: float) -> float:
 
 
 def _affordable(around: Callable[[float, int], Keys], margin: float, step: float) -> Keys:
-    """The margin shrinks first. Only sources far apart make the grid coarser, which is warned of."""
+    """The margin shrinks first. Only sources far apart make it coarser, which is warned of."""
 
     def size(keys: Keys) -> int:
         return GridSection.model_validate(keys).size

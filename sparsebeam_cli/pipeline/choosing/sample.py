@@ -1,7 +1,5 @@
 """The spectra of a bounded part of the input, at all its frequencies."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from sparsebeam_cli.datatypes import Index, Real, Spectra

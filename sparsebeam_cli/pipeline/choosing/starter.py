@@ -98,7 +98,9 @@ def _locate_files(own: dict[str, Any], document: Document) -> None:
         (own.get("input"), "calibration"),
         (calibration, "recording"),
     ):
-        value = section.get(key) if isinstance(section, dict) else None
+        if not isinstance(section, dict):
+            continue
+        value = section.get(key)
         if isinstance(value, str):
             section[key] = str(document.locate(value))
         elif key == "recording" and value:
