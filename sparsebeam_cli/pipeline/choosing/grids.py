@@ -19,6 +19,7 @@ _PHASE_STEP_RAD = 1.2  # rms between neighbouring points; from 1.3 on the grid i
 _USUAL_POINTS, _MOST_POINTS = 15_000, 60_000
 _LEAST_MARGIN = 8  # steps around a source
 _DEFOCUS = 0.1  # of a source's output, which a plane wave may lose: half a decibel
+_CLOSE = 1.5  # apertures; on a grid of directions the fitter comes no nearer than one
 _FARTHEST = 100.0  # apertures, for a plane that is asked for where the waves tell no distance
 _GRAZING = 0.3  # the sine below which a line of sight meets a plane at no useful place
 _ALONG = 0.99  # the cosine from which an array lies along an axis
@@ -44,8 +45,8 @@ def front_of(shape: ArrayShape, mics_m: Real, medium: Medium, asked: GridSection
 def is_near(sighting: Sighting, shape: ArrayShape, n_mics: int) -> bool:
     """Whether a plane wave is a poor model of it."""
     loss = sighting.output - sighting.plane_output
-    # At long waves little is lost, but the fitter follows no direction to within an aperture.
-    is_within = sighting.distance_m < 1.5 * shape.aperture_m and loss > 3 * (1 - sighting.output)
+    # At long waves the phases lose little, and the levels must confirm that the source is close.
+    is_within = sighting.distance_m < _CLOSE * shape.aperture_m and sighting.level_fit > 0.5
     return loss > _DEFOCUS * sighting.output or (is_within and n_mics > 4)
 
 
@@ -114,7 +115,8 @@ def plane_keys(
         axis = max(fixed, key=lambda at: abs(getattr(asked, AXES[at]) - centre_m[at]))
         depth_m = getattr(asked, AXES[axis]) - centre_m[axis]
     else:
-        depth_m = round(sight_m[axis], 2 - math.floor(math.log10(abs(sight_m[axis]))))
+        digits = 2 - math.floor(math.log10(abs(sight_m[axis])))
+        depth_m = round(centre_m[axis] + sight_m[axis], digits) - centre_m[axis]
     directions = np.array([each.direction for each in sightings])
     directions = directions[directions[:, axis] * np.sign(depth_m) > _GRAZING]
     directions = directions if len(directions) else np.eye(3)[[axis]]

@@ -34,6 +34,7 @@ class Sighting(NamedTuple):
     distance_m: float
     output: float  # the share of the coherence that its wavefront explains
     plane_output: float  # the same for the best plane wave near it
+    level_fit: float  # the share of the variance of the channels' levels that its 1 / r explains
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,17 +113,22 @@ def find_sightings(
         model, shape.dimensions, axes, shape.aperture_m / 2, spread_m, passbands(spectra)[0]
     )
     fields, n_bins = _fields(spectra), len(spectra.frequency_hz)
+    levels = np.log(spectra.channel_power.sum(axis=0) + 1e-300)
     found: list[Sighting] = []
     while len(found) < min(_MOST_SOURCES, fields.shape[1] // 2):
         if found and squared(fields).sum() < _WEAKEST * found[0].output:
             break
         place = _loudest(beams, fields)
         plane = beams.climb(fields, beams.bounded(place * [1, 1, 1, 0]), 2 * _STEPS, curved=False)
-        outputs = beams.outputs(fields, np.r_[place, plane]).tolist()
-        if found and outputs[0] < _WEAKEST * found[0].output:
+        output, plane_output = beams.outputs(fields, np.r_[place, plane]).tolist()
+        if found and output < _WEAKEST * found[0].output:
             break
         distance_m = float(beams.radius_m * (1 / place[0, 3] - 1))
-        found.append(Sighting(place[0, :3] @ axes, distance_m, *outputs))
+        direction = place[0, :3] @ axes
+        offsets_m = model.mics_m - model.mics_m.mean(axis=0) - distance_m * direction
+        left = levels + np.log(np.vecdot(offsets_m, offsets_m))
+        level_fit = float(1 - left.var() / (levels.var() + 1e-12))
+        found.append(Sighting(direction, distance_m, output, plane_output, level_fit))
         # As in CLEAN-SC, all that is coherent with the source goes with it.
         signal = fields.conj().mT @ beams.phases(place, n_bins)
         signal /= np.linalg.norm(signal, axis=1, keepdims=True) + 1e-30
