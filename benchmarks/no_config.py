@@ -12,6 +12,7 @@ import logging
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import click
@@ -37,7 +38,7 @@ def log_uniform(rng, lower, upper):
     return float(np.exp(rng.uniform(np.log(lower), np.log(upper))))
 
 
-def random_take(seed):
+def random_take(seed, mismatch=1.0):
     rng = np.random.default_rng(seed)
     shape, size_m = str(rng.choice(["board", "ring", "line", "spiral"])), log_uniform(rng, 0.1, 3)
     side, count = rng.choice([3, 4, 6]), rng.choice([4, 6, 8, 16])
@@ -71,9 +72,10 @@ def random_take(seed):
         "white": frequency_hz > 0,
     }[sound]
     signal = np.fft.irfft(amplitudes * np.exp(2j * np.pi * rng.random(len(order))))
-    true_m = mics_m + rng.normal(0, size_m / 1000, mics_m.shape)
+    true_m = mics_m + rng.normal(0, mismatch * size_m / 1000, mics_m.shape)
     distances_m = np.linalg.norm(true_m - source_m, axis=1)
-    gains = np.linalg.norm(source_m) / distances_m * 10 ** rng.normal(0, 0.5 / 20, len(mics_m))
+    gains_db = rng.normal(0, mismatch * 0.5, len(mics_m))
+    gains = np.linalg.norm(source_m) / distances_m * 10 ** (gains_db / 20)
     samples = delayed(signal / signal.std(), distances_m / SPEED_M_S, rate_hz) * gains
     samples += 10 ** (-rng.uniform(10, 40) / 20) * rng.standard_normal(samples.shape)
     return Take(shape, sound, mics_m, source_m, rate_hz, samples)
@@ -95,9 +97,9 @@ def errors_deg(rows, mics_m, source_m):
     return np.degrees(np.arccos((sights @ truth).clip(-1, 1)))
 
 
-def score(seed):
+def score(seed, mismatch=1.0):
     """The take's groups, its counts, and a line on it."""
-    take, started_s = random_take(seed), time.process_time()
+    take, started_s = random_take(seed, mismatch), time.process_time()
     config = {"input": {"sample_rate_hz": take.rate_hz}, "array": {"positions": take.mics_m}}
     result = localize(take.samples, config, jobs=1)
     seconds, rows = time.process_time() - started_s, result.sources
@@ -122,13 +124,14 @@ def score(seed):
 @click.command()
 @click.option("--seeds", default=200, show_default=True)
 @click.option("--first-seed", default=1000, show_default=True)
+@click.option("--mismatch", default=1.0, help="A factor on the errors of gain and position.")
 @click.option("--jobs", type=int, help="Cores to use.  [default: all]")
 @click.option("--detail", is_flag=True, help="Also describe each take that is wrong or warned of.")
-def main(seeds, first_seed, jobs, detail):
+def main(seeds, first_seed, mismatch, jobs, detail):
     logging.disable()
-    totals = defaultdict(Counter)
+    totals, draws = defaultdict(Counter), range(first_seed, first_seed + seeds)
     with ProcessPoolExecutor(jobs) as pool:
-        for groups, counts, text in pool.map(score, range(first_seed, first_seed + seeds)):
+        for groups, counts, text in pool.map(partial(score, mismatch=mismatch), draws):
             for group in groups:
                 totals[group].update(counts)
             if detail and (counts["warned"] or counts["others"] or not counts["right"]):

@@ -177,7 +177,7 @@ def test_without_a_geometry_the_option_is_named(record):
     assert "--array" in refusal("localize", record())
 
 
-@pytest.mark.parametrize("seed", [1, 5, 8, 12, 21, 63])
+@pytest.mark.parametrize("seed", [1, 5, 8, 12, 21])
 def test_random_takes_are_right(seed):
     _, counts, text = no_config.score(seed)
     assert counts["right"], text

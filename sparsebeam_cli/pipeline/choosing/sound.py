@@ -19,7 +19,7 @@ _SHORTEST_BLOCK = 256
 _CROSSINGS = 4  # of the array in a block: its two ends then still share 2/3 of a Hann window
 _TONE_BINS = 4  # the width of a tone under Hann's window
 _FEWEST_BINS = 64  # below a sound's top: a bin's error then turns it by a degree at 45 degrees
-_SKIRT = 0.01  # of the loudest of the 7 bins each way; a bin with less may hold only their leakage
+_SKIRT = 0.2  # of the loudest of the 7 bins each way: Hann's window leaks 1/4 into the next bin
 _SIGNIFICANT = 10.0  # standard errors, since with few channels the tail is exponential
 _LEAKAGE = 1e-6  # of a tone's power, 7 bins from it under Hann's window
 _SMALLEST_APERTURE = 0.1  # wavelengths: 5 degrees of mismatch then turn a direction by 8
@@ -83,11 +83,10 @@ def sounding_bins(spectra: Spectra, shared: Real, usable: tuple[float, float]) -
     below = np.cumsum(shared * held)
     enough_hz = frequency_hz[np.searchsorted(below, _KEPT_POWER * below[-1])]
     held &= frequency_hz <= max(usable[1], enough_hz)
-    first, last = np.flatnonzero(held)[[0, -1]]
-    margin = _TONE_BINS // 2 if spectra.bin_width_hz else 0
-    # A tone needs its skirts, but a louder sound that was left out must stay out.
-    first -= margin * (shared[max(first - margin, 0) : first].max(initial=0) < shared[first])
-    return np.arange(max(first, 0), min(last + margin + 1, len(held)))
+    ends = np.flatnonzero(held)[[0, -1]]
+    if spectra.leakage:  # a tone is known by its skirts, while those of a noise only mislead
+        ends += np.array([-1, 1]) * (_TONE_BINS - 1) * ~np.isnan(spectra.leakage.tone_hz[ends])
+    return np.arange(max(ends[0], 0), min(ends[1] + 1, len(held)))
 
 
 def finest_hz(spectra: Spectra, shared: Real, bins: Index) -> float:
