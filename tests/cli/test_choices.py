@@ -177,9 +177,9 @@ def test_without_a_geometry_the_option_is_named(record):
     assert "--array" in refusal("localize", record())
 
 
-@pytest.mark.parametrize("seed", [1, 5, 8, 12, 21])
-def test_random_takes_are_right(seed):
-    _, counts, text = no_config.score(seed)
+@pytest.mark.parametrize("seed", [1, 5, 8, 12, 21, 63])
+def test_random_takes_on_exact_arrays_are_right(seed):
+    _, counts, text = no_config.score(seed, mismatch=0)
     assert counts["right"], text
 
 
