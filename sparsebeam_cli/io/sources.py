@@ -48,6 +48,9 @@ class Recording:
     damage: str | None = None  # why the file's own account of its length is not to be trusted
     full_scale: float | None = None  # the magnitude at which the stored numbers clip
     first_sample: int = 0
+    # Of a stream, whose `n_samples` are only its beginning: forgets what lies before the first
+    # argument, waits until it is as long as the second or has ended, and returns its length.
+    wait_for: Callable[[int, int], int] | None = None
 
     @property
     def start_s(self) -> float:

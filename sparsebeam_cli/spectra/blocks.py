@@ -22,11 +22,19 @@ class Blocks:
     hop: int
     window_name: str
     frame_samples: int
+    seamless: bool = False  # the blocks reach into the neighbouring frames
 
     @property
     def count(self) -> int:
-        """The whole blocks in a frame."""
+        """The blocks of a frame."""
+        if self.seamless:
+            return round(self.frame_samples / self.hop)
         return (self.frame_samples - self.size) // self.hop + 1
+
+    @property
+    def overhang(self) -> int:
+        """The samples by which seamless blocks reach past each end of their frame."""
+        return (self.span(self.count) - self.frame_samples + 1) // 2
 
     def span(self, count: int) -> int:
         """The samples that `count` successive blocks cover."""

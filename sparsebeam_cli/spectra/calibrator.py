@@ -1,6 +1,7 @@
 """Calibration factors, in Pa per stored unit, from recordings of a sound calibrator."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from sparsebeam_cli.datatypes import Index, Real
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.inputs import Recording, open_input
+from sparsebeam_cli.spectra.blocks import Blocks
 from sparsebeam_cli.spectra.frames import stream_spectra
 from sparsebeam_cli.spectra.plan import plan_spectra
 
@@ -63,6 +65,7 @@ def _tone_power(source: Recording, channels: Index, frequency_hz: float) -> Real
     """The tone's mean square on its plateau, whenever in the recording that is."""
     size = min(source.n_samples, round(max(_STEP_S, 20 / frequency_hz) * source.sample_rate_hz))
     plan = plan_spectra(source, block_size=max(size, 8), frame_s=size / source.sample_rate_hz)
+    plan = replace(plan, blocks=Blocks(size, size, "hann", size))  # a steady tone needs no overlap
     reach_hz = max(_TONE_WIDTH * frequency_hz, _WINDOW_BINS * source.sample_rate_hz / size)
     in_tone = abs(plan.frequency_hz - frequency_hz) <= reach_hz
     steps, peaks = [], []

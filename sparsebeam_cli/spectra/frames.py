@@ -17,6 +17,7 @@ from sparsebeam_cli.datatypes import Complex, Index, Real, Spectra
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.sources import Input, Precision, Recording
 from sparsebeam_cli.spectra.blocks import Blocks
+from sparsebeam_cli.spectra.framing import Cut, cuts
 from sparsebeam_cli.spectra.leakage import with_leakage
 from sparsebeam_cli.spectra.plan import SpectrumPlan
 from sparsebeam_cli.spectra.transforms import block_transform
@@ -87,18 +88,19 @@ def _frames(
 ) -> Iterator[Spectra]:
     blocks = plan.blocks
     assert blocks is not None
-    blank = Spectra(
-        plan.frequency_hz,
-        plan.n_snapshots,
-        bin_width_hz=source.sample_rate_hz / blocks.size,
-        snapshot_worth=blocks.snapshot_worth,
-        bin_worth=blocks.bin_worth,
-    )
-    for index, time_s in enumerate(plan.time_s.tolist()):
-        start = index * blocks.frame_samples
-        frame = _Frame(source, blocks, plan.bins, channels, start, phases, watch)
-        report = partial(_report, progress, index, len(plan.time_s))
-        yield frame.spectra(replace(blank, time_s=time_s), workers, report)
+    for index, cut in enumerate(cuts(source, blocks)):
+        blank = Spectra(
+            plan.frequency_hz,
+            cut.n_blocks,
+            time_s=source.start_s + (cut.own.start + cut.own.stop) / 2 / source.sample_rate_hz,
+            bin_width_hz=source.sample_rate_hz / blocks.size,
+            snapshot_worth=blocks.snapshot_worth * cut.filled,
+            bin_worth=blocks.bin_worth,
+        )
+        frame = _Frame(source, blocks, plan.bins, channels, cut, phases, watch)
+        spectra = frame.spectra(blank, workers, partial(_report, progress, index, len(plan.time_s)))
+        _calibrate(spectra, np.full(len(channels), cut.filled**-0.5), conjugate=False)
+        yield spectra
 
 
 def _report(progress: Callable[[float], None], index: int, n_frames: int, share: float) -> None:
@@ -137,13 +139,13 @@ class _Frame:
     blocks: Blocks
     bins: Index
     channels: Index
-    start: int
+    cut: Cut
     phases: bool
     watch: Watch
 
     def spectra(self, blank: Spectra, workers: int, progress: Callable[[float], None]) -> Spectra:
         """`blank` with the snapshots, while they are the smaller, or else with the CSMs."""
-        n_blocks, n_channels = self.blocks.count, len(self.channels)
+        n_blocks, n_channels = self.cut.n_blocks, len(self.channels)
         is_long = n_blocks * self.blocks.size * n_channels >= _LONG_FRAME_VALUES
         with _threads(workers if is_long else 1) as for_each:
             if n_blocks <= n_channels:
@@ -168,7 +170,7 @@ class _Frame:
 
         (1, F, M, M), or (2, F, M, M) with the same for X / |X|.
         """
-        n_bins, n_channels, n_blocks = len(self.bins), len(self.channels), self.blocks.count
+        n_bins, n_channels, n_blocks = len(self.bins), len(self.channels), self.cut.n_blocks
         most = _SEGMENT_VALUES * 4 // precision().itemsize // (2 * n_bins * n_channels)
         most = min(max(most, n_channels // 4, 1), max(_SEGMENT_BLOCKS, 4 * self._piece_blocks))
         length = -(-n_blocks // -(-n_blocks // most))
@@ -209,11 +211,18 @@ class _Frame:
 
     def _fill_piece(self, parts: Real, first: int) -> Real:
         blocks, count, precision = self.blocks, parts.shape[2], parts.dtype.type
-        start = self.start + first * blocks.hop
-        is_last = first + count == blocks.count
-        stop = self.start + blocks.frame_samples if is_last else start + blocks.span(count)
-        samples = self.source.read(start, stop, precision)
-        self.watch(samples if is_last else samples[: count * blocks.hop])
+        cut, start = self.cut, self.cut.first + first * blocks.hop
+        is_last = first + count == cut.n_blocks
+        stop = max(start + blocks.span(count), cut.own.stop if is_last else 0)
+        samples = cut.source.read(start, stop, precision)
+        own = range(
+            max(start, cut.own.start),
+            min(stop if is_last else start + count * blocks.hop, cut.own.stop),
+        )
+        if own and cut.source is self.source:
+            self.watch(samples[own.start - start : own.stop - start])
+        elif own:  # as recorded, not as faded
+            self.watch(self.source.read(own.start, own.stop, precision))
         if len(self.channels) < samples.shape[1] or (np.diff(self.channels) < 0).any():
             samples = samples.take(self.channels, axis=1)
         # Single precision needs only an estimate: what is not finite shows in the blocks' spectra.

@@ -12,6 +12,7 @@ from sparsebeam_cli.io.sources import Input, Recording, StoredSpectra
 from sparsebeam_cli.limits import MAX_BLOCK_SIZE, MAX_SPECTRA_BYTES, refuse_above
 from sparsebeam_cli.spectra.bands import StandardBand, power_weights, shares_in, standard_bands
 from sparsebeam_cli.spectra.blocks import Blocks
+from sparsebeam_cli.spectra.framing import frame_edges, seamless_blocks
 
 _USUAL_BLOCK = 1024
 _TONE_BINS = 4  # the width of a tone under Hann's window
@@ -27,8 +28,12 @@ class SpectrumPlan:
     bands: list[Band]  # one for each map of a frame
     weights: Real  # (F,), factors on power
     time_s: Real  # (T,), frame centres
-    n_snapshots: int  # in each frame
+    n_snapshots: int  # in each frame but the first and the last
     blocks: Blocks | None  # None for stored spectra
+
+    @property
+    def framed(self) -> bool:
+        return self.blocks is not None and self.blocks.seamless
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +78,8 @@ def plan_spectra(
         if block_size is None:
             block_size, range_hz = _default_block(source, frequencies_hz, range_hz, bands, frame_s)
         blocks = _blocks(source, block_size, overlap, window, frame_s)
-        centres = np.arange(source.n_samples // blocks.frame_samples) + 0.5
-        time_s = source.start_s + centres * blocks.frame_samples / source.sample_rate_hz
+        edges = frame_edges(blocks, source.n_samples)
+        time_s = source.start_s + (edges[:-1] + edges[1:]) / 2 / source.sample_rate_hz
         n_snapshots = blocks.count
         if asked_hz := frequencies_hz or range_hz:
             _refuse_above_nyquist(source, max(asked_hz), f"{max(asked_hz):g} Hz is")
@@ -149,7 +154,7 @@ def _blocks(
             f"{source.name} has {source.n_samples} samples, which is shorter than one block of "
             f"{size}; lower spectrum.block_size, or use a longer recording."
         )
-    frame_samples = source.n_samples
+    hop = max(1, round(size * (1 - overlap)))
     if frame_s is not None:
         if frame_s * source.sample_rate_hz >= source.n_samples + 0.5:
             raise InputError(
@@ -162,7 +167,8 @@ def _blocks(
                 f"A frame of {frame_s:g} s has {frame_samples} samples, which is shorter than one "
                 f"block of {size}; raise spectrum.frame_s or lower spectrum.block_size."
             )
-    return Blocks(size, max(1, round(size * (1 - overlap))), window, frame_samples)
+        return seamless_blocks(size, hop, window, frame_samples)
+    return Blocks(size, hop, window, source.n_samples)
 
 
 def _refuse_above_nyquist(source: Recording, frequency_hz: float, subject: str) -> None:

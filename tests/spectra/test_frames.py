@@ -89,16 +89,41 @@ def test_phase_csm_gives_every_block_the_same_weight():
     assert_array_equal(spectra.csm, spectra_of(samples, gains=[5, -2, 1], **settings)[0].csm)
 
 
-def test_no_block_crosses_a_frame_and_each_sample_is_watched_once():
+def test_frames_cover_the_recording_and_each_sample_is_watched_once():
     samples = np.random.default_rng(0).standard_normal((9000, 2))
     seen, shares = [], []
     stream = {"watch": seen.append, "progress": shares.append}
     frames = spectra_of(samples, stream=stream, start_s=0.1, block_size=256, frame_s=0.25)
-    assert_allclose([frame.time_s for frame in frames], [0.225, 0.475, 0.725, 0.975])
-    for index, frame in enumerate(frames):
-        assert worst_error(frame.csm, welch_csm(samples[800 + 2000 * index :][:2000], 256)) < 1e-10
-    assert_array_equal(np.concatenate(seen), samples[800:8800])
-    assert shares == [0.25, 0.5, 0.75, 1.0]
+    assert_allclose([frame.time_s for frame in frames], [0.225, 0.475, 0.725, 0.975, 1.1125])
+    assert_array_equal(np.concatenate(seen), samples[800:])
+    assert shares == [0.2, 0.4, 0.6, 0.8, 1.0]
+
+
+@pytest.mark.parametrize(
+    ("size", "frame", "window"),
+    [
+        *[(256, 1000, name) for name in ("hann", "rectangular", "hamming", "blackman", "flattop")],
+        *[(256, 256, "hann"), (256, 301, "hann"), (64, 1999, "hann"), (512, 1000, "hann")],
+    ],
+)
+def test_an_impact_has_its_energy_wherever_it_falls(size, frame, window):
+    length, impact = int(3.6 * frame), np.hanning(40) * np.cos(1.5 * np.arange(40))
+    starts = np.linspace(size // 8, length - 40 - size // 8, 97).astype(int)
+    samples = np.zeros((length, len(starts)))  # a channel for each place
+    for channel, start in enumerate(starts):
+        samples[start : start + 40, channel] = impact
+    frames = spectra_of(samples, block_size=size, window=window, frame_s=frame / RATE_HZ)
+    lengths = np.diff([*range(0, frame * len(frames), frame), length])
+    energy = lengths @ [each.channel_power.sum(axis=0) for each in frames]
+    assert abs(10 * np.log10(energy / (impact @ impact))).max() < 0.8
+
+
+@pytest.mark.parametrize("length", [6000, 6100, 6300, 7900])
+def test_the_first_and_last_frames_keep_a_steady_level_and_hum_stays_out_of_them(length):
+    turn = 2 * np.pi * np.arange(length)[:, None] / RATE_HZ
+    samples = np.sqrt(2) * (np.cos(2010 * turn + [0, 1]) + 100 * np.cos(50 * turn)) + 100
+    frames = spectra_of(samples, block_size=512, frame_s=0.25, range_hz=[1000, 3000])
+    assert_allclose([each.channel_power.sum(axis=0) for each in frames], 1, rtol=0.02)
 
 
 def test_worths_predict_the_scatter_of_averages():
