@@ -11,10 +11,11 @@ from sparsebeam_cli.cli import options
 @click.argument("result", type=options.PATH)
 @click.option(
     "--table",
-    type=click.Choice(["sources", "regions", "ranking"]),
+    type=click.Choice(["sources", "regions", "ranking", "tracks"]),
     default="sources",
     show_default=True,
-    help="regions: their level in each frame and band. ranking: their totals, loudest first.",
+    help="regions: their level in each frame and band. ranking: their totals, loudest first. "
+    "tracks: who was where, when and how loud.",
 )
 @options.output_option("The CSV file.  [default: standard output]")
 @options.force_option

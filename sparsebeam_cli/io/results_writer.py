@@ -53,11 +53,20 @@ def add_provenance(file: h5py.File, provenance: Provenance) -> None:
 
 
 class ResultWriter:
-    """The caller adds the axes first. Maps and sources follow in any number of pieces."""
+    """The caller adds the axes first. Maps and sources follow in any number of pieces.
+
+    A file without `time_s` is that of a stream, and grows with each frame.
+    """
 
     def __init__(self, file: h5py.File, scale: LevelScale, source_columns: Sequence[str]) -> None:
         self._file = file
         self._scale = scale
+        self._grows = "time_s" not in file
+        if self._grows:
+            times = create(file, "time_s", (0,), np.dtype(float), grows=True)
+            describe(times, "s", [])
+            h5py.h5ds.set_scale(times, b"time_s")
+        self._time = file["time_s"].id
         self._shape = (len(file["time_s"]), len(file["frequency_hz"]))
         self._maps: dict[str, h5py.h5d.DatasetID] = {}
         self._columns = source_columns
@@ -70,7 +79,16 @@ class ResultWriter:
         for path, piece in maps.items():
             if path not in self._maps:
                 self._maps[path] = self._create_map(path, piece)
+            if self._grows:
+                self._maps[path].set_extent((frames.stop, *self._maps[path].shape[1:]))
             write_block(self._maps[path], (frames.start or 0, bands.start or 0), piece.values)
+
+    def write_time(self, time_s: float) -> None:
+        """Of the frame whose maps are now complete."""
+        if self._grows:
+            (count,) = self._time.shape
+            self._time.set_extent((count + 1,))
+            write_block(self._time, (count,), np.array([time_s]))
 
     def write_sources(self, rows: Sequence[Mapping[str, float]]) -> None:
         self._rows.extend(rows)
@@ -79,6 +97,9 @@ class ResultWriter:
 
     def finish(self, method: str, provenance: Provenance) -> None:
         self._flush_sources()
+        if self._grows:  # a frame may have failed half way
+            for stored in self._maps.values():
+                stored.set_extent(self._time.shape + stored.shape[1:])
         self._file["sources"].attrs["columns"] = " ".join(self._columns)
         add_axis(self._file, "sources/row", np.arange(self._n_written))
         units = {"power": self._scale.power_units, "level_db": self._scale.label}
@@ -99,6 +120,7 @@ class ResultWriter:
             f"{group}/{escaped}" if name else path,
             self._shape + piece.values.shape[2:],
             piece.values.dtype,
+            self._grows,
         )
         if group == "regions":
             add_text(stored, "long_name", name)

@@ -32,12 +32,21 @@ def solve(
     frames: Iterable[Spectra],
     background: Spectra | None,
     workers: Workers,
+    is_live: bool = False,
 ) -> Iterator[Piece]:
-    """The pieces of the result, by runs of frames and within a run by rising frequency."""
+    """The pieces of the result, by runs of frames and within a run by rising frequency.
+
+    If it `is_live`, no frame is asked for before the one before it is solved.
+    """
     groups = _band_groups(recipe, plan)
     n_bins, n_mics = len(plan.frequency_hz), len(recipe.model.mics_m)
     affordable = _SPECTRA_BYTES_PER_TASK // (16 * n_bins * n_mics**2)
     frames_per_task = min(max(affordable, 1), _MOST_FRAMES_PER_TASK)
+
+    def tasks_of(first: int, run: list[Spectra]) -> Iterator[Task]:
+        for group in groups:
+            spectra = [frame.select(group.bins) for frame in run]
+            yield Task(recipe, group, first, spectra, background and background.select(group.bins))
 
     def tasks() -> Iterator[Task]:
         remaining = iter(frames)
@@ -45,11 +54,11 @@ def solve(
             run = list(islice(remaining, frames_per_task))
             if not run:
                 return
-            for group in groups:
-                spectra = [frame.select(group.bins) for frame in run]
-                noise = background and background.select(group.bins)
-                yield Task(recipe, group, first, spectra, noise)
+            yield from tasks_of(first, run)
 
+    if is_live:
+        by_frame = (tasks_of(index, [frame]) for index, frame in enumerate(frames))
+        return (piece for own in by_frame for piece in workers.map(solve_task, own))
     mapper = workers.map_briefly if _is_brief(recipe, plan) else workers.map
     # Where one wide band is most of the work, its chunks go to the workers instead.
     widest = max(len(group.chunks) for group in groups)
@@ -76,13 +85,13 @@ def _band_groups(recipe: Recipe, plan: SpectrumPlan) -> list[BandGroup]:
     coupled = recipe.options.couples_bands if recipe.banded else recipe.options.couples_bins
     size = _ENTRIES_PER_CHUNK // (len(recipe.model.mics_m) * recipe.grid.size)
     size = min(size, _MOST_BINS_PER_CHUNK)
-    if len(plan.time_s) == 1:
+    if not plan.framed:
         size = min(size, n_bins // _FEWEST_CHUNKS)
     size = n_bins if coupled else max(size, 1)
 
     def cut(total: int, opens_the_run: bool) -> list[slice]:
         # The first chunk is solved before the workers start, so it is one bin only.
-        first = int(opens_the_run and not coupled and len(plan.time_s) == 1)
+        first = int(opens_the_run and not coupled and not plan.framed)
         return chunks_between([0, *range(first, total, size), total])
 
     n_maps = len(plan.bands)

@@ -13,6 +13,7 @@ from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.atomic import check_replaceable, replacing
 from sparsebeam_cli.io.results import FLOOR, SourceTable, read_scale, region_datasets, source_pages
 from sparsebeam_cli.views.tables import csv_cell, region_ranking
+from sparsebeam_cli.views.tracks import track_table
 
 Rows = Iterator[Sequence[Any]]  # the header first
 
@@ -28,12 +29,17 @@ def save_csv(file: h5py.File, table: str, output: Path, force: bool) -> None:
 
 
 def write_csv(file: h5py.File, table: str, stream: TextIO) -> None:
-    if table != "sources" and not region_datasets(file):
+    if table == "tracks" and len(file["time_s"]) == 1:
+        raise InputError("This result has a single frame; set spectrum.frame_s and localize again.")
+    if table in ("regions", "ranking") and not region_datasets(file):
         raise InputError(
             "This result has no regions; add regions to the config and localize again."
         )
     if table == "sources":
         rows = source_rows(source_pages(file))
+    elif table == "tracks":
+        columns, tracks = track_table(file)
+        rows = iter([columns, *tracks])
     else:
         rows = _region_rows(file) if table == "regions" else _ranking_rows(file)
     write_rows(rows, read_scale(file).label, stream)

@@ -17,6 +17,7 @@ from sparsebeam_cli.io.results import (
     region_datasets,
     source_pages,
 )
+from sparsebeam_cli.views.tracks import track_table
 
 _DECIMALS = {"s": 3, "hz": 1, "m": 4, "deg": 2, "db": 2}
 _LEAST_WIDTH = 9
@@ -81,7 +82,7 @@ def region_level_text(level_db: float, floor_db: float = math.nan) -> str | floa
 
 
 def result_text(file: h5py.File) -> Iterator[str]:
-    """The source table, without columns that say nothing, and then the regions' ranking."""
+    """The source table, without columns that say nothing, then the tracks and the regions."""
     group = file["sources"]
     unwanted = {"power"} if len(file["time_s"]) > 1 else {"power", "time_s", "id"}
     columns = [name for name in group.attrs["columns"].split() if name not in unwanted]
@@ -97,6 +98,8 @@ def result_text(file: h5py.File) -> Iterator[str]:
     if not len(group["power"]):
         warned = any(UNEXPLAINED in each for each in read_warnings(file))
         yield "# the sound is not explained" if warned else "# no source stands above the floor"
+    elif len(file["time_s"]) > 1:
+        yield from _tracks_text(file)
     if ranking := region_ranking(file):
         yield ""
         rows = [
@@ -104,6 +107,21 @@ def result_text(file: h5py.File) -> Iterator[str]:
             for each in ranking
         ]
         yield from text_table(["region", "level_db"], rows)
+
+
+def _tracks_text(file: h5py.File) -> Iterator[str]:
+    """As comments, so that what reads the source table from the text can pass over them."""
+    columns, rows = track_table(file)
+    fixed = [name for name in columns[5 : columns.index("level_db")] if name not in file]
+    shown = [
+        at for at, name in enumerate(columns) if not name.endswith(tuple(fixed)) or name in fixed
+    ]
+    yield "# tracks" if rows else "# no source lasts long enough for a track"
+    if rows:
+        lines = text_table(
+            [columns[at] for at in shown], [[row[at] for at in shown] for row in rows]
+        )
+        yield from (f"# {line}" for line in lines)
 
 
 def result_json(file: h5py.File, head: dict[str, Any]) -> Iterator[str]:

@@ -12,7 +12,7 @@ CIRCLE = grids.directions(steps(0, 360, 2))
 
 def follow(frames, tracker=None):
     """The identities of frames of azimuths, a quarter of a second apart."""
-    tracker = tracker or Tracker(CIRCLE)
+    tracker = tracker or Tracker(CIRCLE, 0.25)
     return [
         tracker.identify(
             frame / 4, [Source({"azimuth_deg": a % 360, "elevation_deg": 0}, 1) for a in azimuths]
@@ -48,7 +48,7 @@ def test_a_source_elsewhere_or_much_later_is_new():
 
 def test_memory_does_not_grow_with_time():
     def size_after(count):
-        tracker = Tracker(CIRCLE)
+        tracker = Tracker(CIRCLE, 0.25)
         follow(np.random.default_rng(0).uniform(0, 360, (count, 2)), tracker)
         return len(pickle.dumps(tracker._tracks))
 

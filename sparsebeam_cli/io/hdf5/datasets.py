@@ -44,12 +44,12 @@ def add_axis(file: h5py.File, path: str, values: ArrayLike, units: str | None = 
 def create(
     file: h5py.File, path: str, shape: tuple[int, ...], dtype: np.dtype, grows: bool = False
 ) -> h5d.DatasetID:
-    """`path` is a name, or a group and a name. A dataset that `grows` has one axis."""
+    """`path` is a name, or a group and a name. A dataset `grows` along its first axis."""
     group = path.rpartition("/")[0]
     if group and not file.id.links.exists(group.encode()):
         file.create_group(group)
-    space = h5s.create_simple(shape, (h5s.UNLIMITED,) if grows else None)
-    layout, link = _properties(grows, path.isascii())
+    space = h5s.create_simple(shape, (h5s.UNLIMITED, *shape[1:]) if grows else None)
+    layout, link = _properties(_chunk(shape) if grows else None, path.isascii())
     dataset = h5d.create(file.id, path.encode(), _types(dtype)[0], space, layout, link)
     if dtype.kind == "b":
         add_text(dataset, "dtype", "bool")
@@ -97,11 +97,17 @@ def _types(dtype: np.dtype) -> tuple[h5t.TypeID, h5t.TypeID]:
     return h5t.py_create(dtype, logical=True), h5t.py_create(dtype)
 
 
+def _chunk(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Several small rows, or else one map."""
+    n_rows = _CHUNK_ROWS // int(np.prod(shape[1:]))
+    return (n_rows, *shape[1:]) if n_rows else (1, 1 if len(shape) > 2 else shape[1], *shape[2:])
+
+
 @cache
-def _properties(grows: bool, is_ascii: bool) -> tuple[h5p.PropID, h5p.PropID]:
+def _properties(chunk: tuple[int, ...] | None, is_ascii: bool) -> tuple[h5p.PropID, h5p.PropID]:
     layout, link = h5p.create(h5p.DATASET_CREATE), h5p.create(h5p.LINK_CREATE)
     layout.set_obj_track_times(False)  # so that a run gives the same bytes again
-    if grows:
-        layout.set_chunk((_CHUNK_ROWS,))
+    if chunk:
+        layout.set_chunk(chunk)
     link.set_char_encoding(h5t.CSET_ASCII if is_ascii else h5t.CSET_UTF8)
     return layout, link
