@@ -93,10 +93,14 @@ def measure_null(fit: Fit, outputs: Outputs) -> Null:
         noise = n_channels - np.vecdot(model.powers, fit.sensitivity)
         most = (_ANISOTROPY * np.mean(model.noise[:, DIFFUSE] * diffuse / noise)) ** -2
         own = own._replace(n_band=min(own.n_band, most), n_bins=np.minimum(own.n_bins, most / 4))
-    # With no snapshots to spare, what is left beside a signal is simply the noise.
-    levels = np.maximum(outputs.copies.mean(axis=2), fit.variance)
-    looks = np.clip(n_bins / fit.repetition, 1, data.n_looks)
-    dofs = np.maximum(spare - model.free.sum(axis=1) @ model.emits / (2 * looks), 1)
+    # A fixed error is the same in all bins, so only the part that is sampling noise averages out.
+    means = outputs.copies.mean(axis=2)
+    sampled = np.mean(1 / np.maximum(data.n_snapshots * means, 1), axis=1) * (data.n_snapshots >= 2)
+    looks = 1 / (sampled / data.n_looks + 1 - sampled)
+    used = model.emits.sum(axis=0) + model.free.sum(axis=1) @ model.emits / (2 * looks)
+    dofs = np.maximum(n_channels - (len(model.origins) - model.emits.sum(axis=0)) - used, 1)
+    # The fit has taken its share of each error, and noise is there even if none is left of it.
+    levels = np.maximum(means * (n_channels - 1) / np.maximum(n_channels - used, 1)[:, None], fit.variance)
     copies = [
         Scatter.of(ratios / level[:, None], 1, *each)
         for ratios, level, *each in zip(outputs.copies, levels, looks, dofs, strict=True)
@@ -111,6 +115,8 @@ def emission_surprises(fit: Fit, null: Null) -> Real:
     """
     model, data = fit.model, fit.data
     snr = 1 / (1 - model.powers * fit.sensitivity).clip(min=1e-12) - 1  # (F, J), were it left out
+    if data.n_snapshots >= len(snr.T) + 1:  # only what no louder signal holds is its own
+        snr = ((1 + snr) * np.minimum(fit.innovations, 1) - 1).clip(min=0)
     distinct = _distinctness(fit)
     sampling = Scatter(data.n_snapshots * data.n_looks, np.full(len(snr), data.n_snapshots), 1)
     # A geometric mean, as a source and a diffuse field can trade places in single low bins.
@@ -127,7 +133,12 @@ def emission_surprises(fit: Fit, null: Null) -> Real:
         diagonal(gram)[...] *= 1 + 1e-9
         energy = power * squared(model.mixing[:, emitters, signal]) * own / (1 + own)
         ratios = energy / diagonal(np.linalg.inv(gram)).real / null.error_levels[signal, :, None]
-        nats = null.copies[signal].surprise(ratios)
+        copies, leader = null.copies[signal], energy.sum(axis=0).argmax()
+        nats = copies.surprise(ratios)
+        # The loudest emitter is no copy. It counts in as many bins as the error differs in.
+        looks = max(len(ratios) / fit.repetition[signal], 1)
+        in_all = copies._replace(n_band=looks, n_looks=looks).surprise(ratios[:, [leader]])
+        nats[leader] = max(nats[leader], in_all[0])
         surprises[emitters, signal] = np.minimum(nats, heard[signal])
     return surprises
 
