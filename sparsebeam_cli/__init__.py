@@ -9,11 +9,21 @@ from sparsebeam_cli.version import __version__
 if TYPE_CHECKING:
     from sparsebeam_cli.api import localize
     from sparsebeam_cli.io.results import Result, load_result
+    from sparsebeam_cli.pipeline.live import iter_frames
 
-__all__ = ["InputError", "Result", "SparsebeamError", "__version__", "load_result", "localize"]
+__all__ = [
+    "InputError",
+    "Result",
+    "SparsebeamError",
+    "__version__",
+    "iter_frames",
+    "load_result",
+    "localize",
+]
 
 # Loaded on first use, so that the command starts without NumPy.
 _HOMES = {"localize": "api", "load_result": "io.results", "Result": "io.results"}
+_HOMES["iter_frames"] = "pipeline.live"
 
 
 def __getattr__(name: str) -> Any:

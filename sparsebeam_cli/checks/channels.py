@@ -14,6 +14,9 @@ from sparsebeam_cli.io.sources import Input, Recording
 from sparsebeam_cli.spectra.plan import SpectrumPlan
 
 _LEAST_CLIPPED_SAMPLES = 4
+_UNCHECKED = (
+    "The stream begins in silence, so its channels are not checked; unmute the input first."
+)
 
 
 @dataclass(eq=False)
@@ -88,6 +91,11 @@ def check_channels(
     else:
         survey = Survey.of_spectra(some_bins(source, plan, channels))
     if not (survey.power * gains).any():
+        if isinstance(source, Recording) and source.wait_for:  # sound may yet come
+            alive, told = np.ones(len(channels), bool), [_UNCHECKED]
+            return ChannelCheck(
+                source, channels, alive, told, flat_topped, ~alive, survey.sample, least_swing
+            )
         raise InputError(
             f"{source.name} is silent in all that was chosen of it; "
             "check the recording, the calibration and the choice of channels."

@@ -29,6 +29,7 @@ from sparsebeam_cli.errors import InputError, SparsebeamError
 @options.jobs_option
 @click.option("--scheduler", metavar="ADDRESS", help="Send the work to this dask scheduler.")
 @options.json_option
+@click.option("--live", is_flag=True, help="Follow a stream: print a line of JSON for each frame.")
 @click.option(
     "--force",
     is_flag=True,
@@ -43,6 +44,7 @@ def localize(
     jobs: int | None,
     scheduler: str | None,
     as_json: bool,
+    live: bool,
     force: bool,
 ) -> None:
     """Map the sources in recordings or spectra files, and list them.
@@ -60,7 +62,7 @@ def localize(
         raise InputError("No INPUT is given; name a recording, or see sparsebeam localize --help.")
     # A gigabyte takes about as long to hash as the imports below take to load.
     files = (f for path in inputs for f in (inputs_by_name(path) if path.is_dir() else [path]))
-    hashing = HashingAhead(files if jobs != 1 else ())
+    hashing = HashingAhead(files if jobs != 1 and not live else ())
 
     from dataclasses import replace
 
@@ -72,6 +74,10 @@ def localize(
     from sparsebeam_cli.pipeline.workers import Workers
 
     loaded = load_config(config, overrides)
+    if live:
+        from sparsebeam_cli.cli.live import run_live
+
+        return run_live(inputs, loaded, output, Workers(jobs or 1, scheduler), force)
     found = gather(inputs)
     one_recording = len(found) == 1 and len(found[0].paths) >= len(inputs)
     from_folder = inputs[0].is_dir() and len(found[0].paths) == 1

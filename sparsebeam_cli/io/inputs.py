@@ -33,7 +33,7 @@ __all__ = [
 
 @contextmanager
 def open_input(
-    source: Path | Sequence[Path] | np.ndarray,
+    source: Path | Sequence[Path] | np.ndarray | Recording,
     *,
     dataset: str | Sequence[str] | None = None,
     channel_axis: int | None = None,
@@ -45,6 +45,9 @@ def open_input(
     name: str | None = None,
 ) -> Iterator[Input]:
     """Open a file, one mono file for each channel, or an array. Messages call it `name`."""
+    if isinstance(source, Recording):  # a stream, which has applied these settings itself
+        yield source
+        return
     if isinstance(source, Sequence) and len(source) == 1:
         source = source[0]
     layout = Layout(dataset, channel_axis, sample_rate_hz, n_channels_hint)

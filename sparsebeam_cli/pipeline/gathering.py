@@ -18,6 +18,7 @@ from sparsebeam_cli.io.files import inputs_by_name
 from sparsebeam_cli.io.inputs import is_mono_audio
 from sparsebeam_cli.io.ordering import meant_order
 from sparsebeam_cli.io.results import file_kind
+from sparsebeam_cli.io.sources import Recording
 from sparsebeam_cli.io.tables.geometry import holds_only_a_geometry
 
 STANDARD_INPUT = Path("-")
@@ -33,6 +34,7 @@ class InputRef:
     samples: np.ndarray | None = None
     piped: bool = False  # `paths` is a temporary copy
     sha256_of: Callable[[Path], str] = file_sha256  # replaced where hashing has begun early
+    stream: Recording | None = None  # in place of `paths`, and already open
 
     @property
     def stem(self) -> str:

@@ -80,7 +80,7 @@ def open_measurement(given: InputRef, config: Config) -> Iterator[Measurement]:
     settings, positions = config.input, config.array.positions
     origin = read_origin(given.paths[0]) if len(given.paths) == 1 else None
     with open_input(
-        given.paths if given.samples is None else given.samples,
+        given.stream or (given.paths if given.samples is None else given.samples),
         name=given.name,
         n_channels_hint=len(positions) if positions else None,
         **_layout_keys(settings, origin),

@@ -52,7 +52,7 @@ def locate_samples(file: BinaryIO, frame_bytes: int) -> SampleBytes | None:
     file.seek(0)
     magic, offset, size = struct.unpack(">4sII", file.read(12).ljust(12))
     if magic == b".snd":
-        declared = None if _is_placeholder(size, frame_bytes) else size
+        declared = None if is_placeholder(size, frame_bytes) else size
         return SampleBytes(offset, file_bytes - offset, declared, byte_order=">")
     container = _CONTAINERS.get(magic)
     if container is None:
@@ -67,7 +67,7 @@ def locate_samples(file: BinaryIO, frame_bytes: int) -> SampleBytes | None:
     present = max(0, file_bytes - offset)
     if 0 < size <= present and _only_metadata_follows(file, container, offset + size, frame_bytes):
         present = size
-    unknown = _is_placeholder(size, frame_bytes) or (size <= 0 and magic == b"FORM")
+    unknown = is_placeholder(size, frame_bytes) or (size <= 0 and magic == b"FORM")
     declared = None if unknown else size
     if b"fmt " not in chunks:
         return SampleBytes(offset, present, declared)
@@ -79,7 +79,7 @@ def locate_samples(file: BinaryIO, frame_bytes: int) -> SampleBytes | None:
     return SampleBytes(offset, present, declared, stated_frame_bytes, order, is_float)
 
 
-def _is_placeholder(size: int, frame_bytes: int) -> bool:
+def is_placeholder(size: int, frame_bytes: int) -> bool:
     return size >= _HUGE or any(abs(size - guess) <= frame_bytes + 8 for guess in _PLACEHOLDERS)
 
 

@@ -47,14 +47,17 @@ class RawSamples:
         return samples
 
 
+def subtype_of(coding: str) -> str:
+    return _SUBTYPES[coding.removesuffix("le").removesuffix("be")]
+
+
 def raw_recording(
     path: Path, name: str, coding: str, n_channels: int, rate_hz: float | None
 ) -> Recording:
     """`coding` is one of ffmpeg's names, such as s16le."""
     if rate_hz is None:
         raise InputError(f"{name} has no header to state its rate; set input.sample_rate_hz.")
-    subtype = _SUBTYPES[coding.removesuffix("le").removesuffix("be")]
-    stored = RawSamples(path, subtype, coding.endswith("be"), n_channels)
+    stored = RawSamples(path, subtype_of(coding), coding.endswith("be"), n_channels)
     n_samples, left_over = divmod(path.stat().st_size, stored.frame_bytes)
     damage = f"is cut short unless input.raw is wrong ({n_channels} channels of {coding})"
     metadata = InputMetadata(f"headerless PCM, {coding}", "FS")
