@@ -23,6 +23,7 @@ COMMANDS = (
     "report",
     "diff",
     "export",
+    "listen",
     "init",
     "info",
     "csm",

@@ -120,7 +120,7 @@ def _default_block(
     if bands == "total" and range_hz:
         width_hz = range_hz[1] - range_hz[0] or math.inf
     elif bands not in (None, "total"):
-        wanted = _wanted_bands(str(bands), frequencies_hz, range_hz)
+        wanted = wanted_bands(str(bands), frequencies_hz, range_hz)
         if not (frequencies_hz or range_hz):
             least_hz = rate_hz / _USUAL_BLOCK
             wanted = [
@@ -137,7 +137,7 @@ def _default_block(
     return size, range_hz
 
 
-def _wanted_bands(
+def wanted_bands(
     kind: str, frequencies_hz: Sequence[float] | None, range_hz: Sequence[float] | None
 ) -> list[StandardBand]:
     bands = standard_bands(kind)
@@ -238,7 +238,7 @@ def _fractional_octaves(
     frequencies_hz: Sequence[float] | None,
     range_hz: Sequence[float] | None,
 ) -> tuple[Index, list[Band]]:
-    wanted = _wanted_bands(kind, frequencies_hz, range_hz)
+    wanted = wanted_bands(kind, frequencies_hz, range_hz)
     if not (frequencies_hz or range_hz):
         wanted = [band for band in wanted if _band_refusal(offer, kind, band) is None]
     if not wanted:
