@@ -15,10 +15,12 @@ TOLERANCES = {"m": 0.002, "deg": 0.2, "db": 0.3}
 
 
 def run(command):
+    writer, _, command = command.rpartition(" | ")
+    stdin = Path(writer.removeprefix("cat ")).read_bytes() if writer else None
     program, name, *arguments = shlex.split(command)
     assert program == "sparsebeam"
     arguments = [ROOT / each if each.startswith("configs/") else each for each in arguments]
-    outcome = succeed(name, *arguments, *["--jobs", 1] * (name == "localize"))
+    outcome = succeed(name, *arguments, *["--jobs", 1] * (name == "localize"), stdin=stdin)
     assert "Warning" not in outcome.stderr
     if name in ("plot", "report"):
         assert Path(outcome.stderr.removeprefix("Wrote ").strip()).stat().st_size > 10_000

@@ -55,7 +55,7 @@ class _Stream:
         self._decoder, rate_hz, name = None, settings.sample_rate_hz, self.given.name
         if hasattr(source, "read"):
             chunks = map(self._hashed, arriving_bytes(source, stop))
-            self._decoder = Decoder(chunks, name, settings.raw and settings.raw.model_dump())
+            self._decoder = Decoder(chunks, name, settings.model_dump()["raw"])
             source, rate_hz = self._decoder.blocks(), rate_hz or self._decoder.rate_hz
         if rate_hz is None:
             raise InputError(

@@ -78,7 +78,7 @@ def others(placed: Sequence[Voice], found: Sequence[Voice], job: Job) -> list[Vo
             points = np.r_[voice.points, other.points[:: -(-len(other.points) // 32)]]
             columns = job.model.at(points).transfer(frequency_hz)
             columns = columns / np.linalg.norm(columns, axis=1, keepdims=True)
-            overlap = abs(np.vecdot(columns[..., :1], columns[..., 1:], axis=1)) ** 2
+            overlap = abs(np.sum(columns[..., :1].conj() * columns[..., 1:], axis=1)) ** 2
             overlaps.append(np.median(overlap.mean(axis=0)))
         if max(overlaps, default=0) > _SAME:
             del left[int(np.argmax(overlaps))]

@@ -1,6 +1,7 @@
 """Each source's short-time spectrum, from its transfer vector.
 
-Axes: F bins, T blocks, M microphones, K sources. `python -m benchmarks.listening` set the constants.
+Axes: F bins, T blocks, M microphones, K sources.
+`python -m benchmarks.listening` set the constants.
 """
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from sparsebeam_cli.datatypes import Complex, Real
 
 _ROUNDS = 5
-_ROOM_ROUNDS = 5
+_ROOM_ROUNDS = 10
 _LEAST_NOISE = 1e-5  # of a bin's power: no array is known better
 _NEIGHBOURS = 4  # bins on each side that share a noise level
 _MASK_ERROR = 0.02  # of the power: with as much reverberation, masking costs what it gains

@@ -10,7 +10,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Grid, Real, Source
+from sparsebeam_cli.datatypes import Grid, Index, Real, Source
 from sparsebeam_cli.sources.rows import detail_columns
 
 _DIAGONAL = np.pi  # a grid of positions counts as half a circle of directions
@@ -22,6 +22,8 @@ _SPEED = np.radians(30.0)  # rms, per second, of a source that has just appeared
 _TURNING = np.radians(12.0) ** 2  # variance that a moving source's velocity gains in a second
 _STEADY_S = 20.0  # how long a source keeps standing, or moving
 _BIRTHS = 0.1  # density of new sources, against that of a track which is always heard
+_SWING_DB = 6.0  # of speech, from one frame to the next
+TAIL = 0.03  # of a row's power: what blocks of half a frame carry into the next one
 _MEMORY_S = (5.0, 60.0)  # the pause that ends a tentative and a confirmed track
 _MEMORY_FRAMES = 4
 _MOST_TRACKS = 256
@@ -40,14 +42,15 @@ def rows_to_confirm(frame_s: float) -> int:
 class _Tracks:
     """K tracks as they were last heard. The second axis is standing, moving."""
 
-    identity: Real  # (K,)
+    identity: Index  # (K,)
     time_s: Real  # (K,)
     n_rows: Real  # (K,)
+    power: Real  # (K,)
     weight: Real  # (K, 2)
     state: Real  # (K, 2, 6), place and velocity
     covariance: Real  # (K, 2, 6, 6)
 
-    def select(self, chosen: Real) -> "_Tracks":
+    def select(self, chosen: Index) -> "_Tracks":
         return _Tracks(*(getattr(self, each.name)[chosen] for each in fields(self)))
 
     def joined(self, other: "_Tracks") -> "_Tracks":
@@ -63,7 +66,7 @@ class Tracker:
         columns = detail_columns(grid)
         self._axes = [name for name in grid.coordinates if name.replace("_", "_error_") in columns]
         self._n_identities = 0
-        self._tracks = self._born(0, np.zeros((0, 3)), np.zeros((0, 3, 3)))
+        self._tracks = self._born(0, np.zeros((0, 3)), np.zeros((0, 3, 3)), np.zeros(0))
 
     def identify(self, time_s: float, sources: list[Source]) -> list[int]:
         """An identity for each source, counted from 0. Frames must come in order of time."""
@@ -82,20 +85,30 @@ class Tracker:
         density = weight * (1 + distance / _TAILS) ** (-(_TAILS + n_axes) / 2) / volume
         # A track that has been heard often is likelier to be heard than one that was an echo.
         heard = tracks.n_rows / (tracks.n_rows + rows_to_confirm(self._frame_s))
-        rows, matched = _assigned(density.sum(axis=(2, 3)) * heard / _BIRTHS)
+        odds = density.sum(axis=(2, 3)) * heard / _BIRTHS
+        power = np.array([row.power for row in sources])
+        just_heard = time_s - tracks.time_s < 1.5 * self._frame_s
+        is_tail = just_heard & (power[:, None] < TAIL * tracks.power)
+        # The level chooses between rows that the place allows, and never rules one out.
+        change_db = 10 * np.log10((power[:, None] + 1e-300) / (tracks.power + 1e-300))
+        rows, matched = _assigned(1 + (odds * ~is_tail - 1) / (1 + (change_db / _SWING_DB) ** 2))
 
-        gain = covariance[matched][..., :3] @ inverse[rows, matched]
+        gain = np.matmul(covariance[matched][..., :3], inverse[rows, matched])
         state = state[matched] + (gain @ miss[rows, matched][..., None])[..., 0]
         covariance = covariance[matched] - gain @ covariance[matched][..., :3, :]
         merged = _merged(density[rows, matched], state, covariance)
         tracks.weight[matched], tracks.state[matched], tracks.covariance[matched] = merged
-        tracks.time_s[matched] = time_s
+        tracks.time_s[matched], tracks.power[matched] = time_s, power[rows]
         tracks.n_rows[matched] += 1
 
         identities = np.full(len(sources), -1)
+        # What rings on into a pause has its source's id, but tells nothing of where that is now.
+        is_tail[:, matched] = False
+        for row in np.flatnonzero((odds * is_tail > 1).any(axis=1)):
+            identities[row] = tracks.identity[(odds * is_tail)[row].argmax()]
         identities[rows] = tracks.identity[matched]
         new = identities < 0
-        born = self._born(time_s, places[new], noise[new])
+        born = self._born(time_s, places[new], noise[new], power[new])
         identities[new] = born.identity
         self._tracks = tracks.joined(born)
         return identities.tolist()
@@ -136,9 +149,12 @@ class Tracker:
             shift = slope * np.sqrt(error**2 + extent**2 / 12)[:, None]
             shift /= np.linalg.norm(shift, axis=1, keepdims=True).clip(min=1)
             noise += shift[:, :, None] * shift[:, None]
+            if grid.plane_waves:  # a wide error bends with the sphere
+                bend = places * np.vecdot(shift, shift)[:, None]
+                noise += bend[:, :, None] * bend[:, None]
         return places, noise
 
-    def _born(self, time_s: float, places: Real, noise: Real) -> _Tracks:
+    def _born(self, time_s: float, places: Real, noise: Real, power: Real) -> _Tracks:
         count = len(places)
         state, covariance = np.zeros((count, 2, 6)), np.zeros((count, 2, 6, 6))
         state[..., :3], covariance[..., :3, :3] = places[:, None], noise[:, None]
@@ -146,7 +162,7 @@ class Tracker:
         identity = self._n_identities + np.arange(count)
         self._n_identities += count
         times_s, weight = np.full(count, float(time_s)), np.full((count, 2), 0.5)
-        return _Tracks(identity, times_s, np.ones(count), weight, state, covariance)
+        return _Tracks(identity, times_s, np.ones(count), power, weight, state, covariance)
 
 
 def _predicted(tracks: _Tracks, time_s: float) -> tuple[Real, Real, Real]:
@@ -181,7 +197,7 @@ def _merged(density: Real, state: Real, covariance: Real) -> tuple[Real, Real, R
     return weight / weight.sum(axis=1, keepdims=True), mean, covariance
 
 
-def _assigned(odds: Real) -> tuple[Real, Real]:
+def _assigned(odds: Real) -> tuple[Index, Index]:
     """The likeliest pairs of a row and a track, from their odds against a new source."""
     rows = np.flatnonzero((odds > 1).any(axis=1))
     tracks = odds[rows].argmax(axis=1) if len(rows) else rows

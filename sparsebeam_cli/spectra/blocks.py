@@ -86,6 +86,6 @@ class Blocks:
 
 @cache
 def window_of(bin_worth: float) -> Blocks | None:
-    """A block of the window that has this `bin_worth`, which is all that a spectra file says of it."""
+    """A block of the window that has this `bin_worth`: all that a spectra file says of it."""
     tried = (Blocks(64, 64, name, 64) for name in _COSINE_TERMS)
     return next((each for each in tried if abs(each.bin_worth - bin_worth) < 1e-4), None)

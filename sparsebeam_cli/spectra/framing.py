@@ -7,7 +7,7 @@ from itertools import count
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Real
+from sparsebeam_cli.datatypes import Index, Real
 from sparsebeam_cli.io.sources import Precision, Recording
 from sparsebeam_cli.spectra.blocks import Blocks
 
@@ -89,7 +89,7 @@ def cuts(source: Recording, blocks: Blocks) -> Iterator[Cut]:
         starts = range(first, first + n_blocks * hop, hop)
         at_an_end = [at for at in starts if gain(np.array([at, at + blocks.size - 1])).min() < 1]
         shares = blocks.window**2 / (blocks.window @ blocks.window)
-        lost = sum(1 - shares @ gain(at + np.arange(blocks.size)) ** 2 for at in at_an_end)
+        lost = np.sum([1 - shares @ gain(at + np.arange(blocks.size)) ** 2 for at in at_an_end])
         padded = replace(source, first_sample=0, reader=partial(_padded, source, known, gain))
         yield Cut(padded, own, first, n_blocks, float(1 - lost / n_blocks))
         if is_last:
@@ -101,7 +101,7 @@ def _fade(blocks: Blocks) -> int:
     return blocks.overhang // 3
 
 
-def _gain(fade: int, end: float, samples: Real) -> Real:
+def _gain(fade: int, end: float, samples: Index) -> Real:
     inside = np.minimum(samples + 1, end - samples)
     return np.sin(np.pi / 2 * np.clip(inside / (fade + 1), 0, 1)) ** 2
 

@@ -1,14 +1,24 @@
 """Who was where, when and how loud: one row for each confirmed track."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
 
 from sparsebeam_cli.datatypes import Real
-from sparsebeam_cli.io.results import SourceTable, read_provenance, read_scale, source_pages
-from sparsebeam_cli.sources.tracking import rows_to_confirm
+from sparsebeam_cli.io.results import read_provenance, read_scale, source_pages
+from sparsebeam_cli.sources.tracking import TAIL, rows_to_confirm
+
+_Key = tuple[float, int]  # frequency and id
+
+
+class _Row(NamedTuple):
+    time_s: float
+    length_s: float
+    power: float
+    place: Real
 
 
 @dataclass
@@ -32,10 +42,16 @@ def track_table(file: h5py.File) -> tuple[list[str], list[list[Any]]]:
     axes = names[2 : names.index("power")]
     config, time_s = read_provenance(file).config, file["time_s"][()]
     frame_s = config.get("spectrum", {}).get("frame_s") or float(time_s[1] - time_s[0])
-    last_s = 2 * (time_s[-1] - time_s[-2]) - frame_s  # the last frame ends with the recording
-    tracks: dict[tuple[float, int], _Sums] = {}
-    for page in source_pages(file):
-        _add(tracks, page, axes, np.where(page["time_s"] == time_s[-1], last_s, frame_s))
+    tracks: dict[_Key, _Sums] = {}
+    for key, (at_s, length_s, power, place) in _rows(file, axes, frame_s):
+        sums = tracks.setdefault(key, _Sums(at_s - length_s / 2, place, place, 0 * place))
+        if axes[0] == "azimuth_deg":  # the short way round
+            place[0] = sums.last[0] + (place[0] - sums.last[0] + 180) % 360 - 180
+        sums.last, sums.end_s = place, at_s + length_s / 2
+        sums.heard_s += length_s
+        sums.n_frames += 1
+        sums.energy += power * length_s
+        sums.place += power * length_s * place
     needed, scale, rows = min(rows_to_confirm(frame_s), len(time_s)), read_scale(file), []
     lowest_deg = float(file["azimuth_deg"][0]) if "azimuth_deg" in file else None
     for (frequency_hz, identity), sums in sorted(tracks.items()):
@@ -59,21 +75,20 @@ def track_table(file: h5py.File) -> tuple[list[str], list[list[Any]]]:
     return ["id", "frequency_hz", "start_s", "end_s", "heard_s", *axes, "level_db", *ends], rows
 
 
-def _add(
-    tracks: dict[tuple[float, int], _Sums], page: SourceTable, axes: list[str], lengths_s: Real
-) -> None:
-    places = np.stack([page[name] for name in axes], axis=1)
-    rows = page[["frequency_hz", "id", "time_s", "power"]].tolist()
-    for (frequency_hz, identity, time_s, power), place, length_s in zip(
-        rows, places, lengths_s.tolist(), strict=True
-    ):
-        sums = tracks.setdefault(
-            (frequency_hz, identity), _Sums(time_s - length_s / 2, place, place, 0 * place)
-        )
-        if axes[0] == "azimuth_deg":  # the short way round
-            place[0] = sums.last[0] + (place[0] - sums.last[0] + 180) % 360 - 180
-        sums.last, sums.end_s = place, time_s + length_s / 2
-        sums.heard_s += length_s
-        sums.n_frames += 1
-        sums.energy += power * length_s
-        sums.place += power * length_s * place
+def _rows(file: h5py.File, axes: list[str], frame_s: float) -> Iterator[tuple[_Key, _Row]]:
+    """Without what a loud frame spills into the pause before or after it."""
+    time_s, held = file["time_s"][()], dict[_Key, _Row]()
+    last_s = 2 * (time_s[-1] - time_s[-2]) - frame_s  # the last frame ends with the recording
+    for page in source_pages(file):
+        places = np.stack([page[name] for name in axes], axis=1)
+        listed = page[["frequency_hz", "id", "time_s", "power"]].tolist()
+        for (frequency_hz, identity, at_s, power), place in zip(listed, places, strict=True):
+            key, length_s = (frequency_hz, identity), last_s if at_s == time_s[-1] else frame_s
+            if before := held.get(key):
+                is_next = at_s - before.time_s < 1.5 * frame_s
+                if is_next and power < TAIL * before.power:
+                    continue
+                if not (is_next and before.power < TAIL * power):
+                    yield key, before
+            held[key] = _Row(at_s, length_s, power, place)
+    yield from held.items()

@@ -6,6 +6,7 @@ import subprocess
 import time
 import tracemalloc
 from itertools import repeat
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -73,7 +74,7 @@ def test_a_stream_gives_the_numbers_of_its_file(samples, writer, settings):
 
 def test_python_gets_the_same_frames_from_any_source(samples):
     whole, sound = localize("take.wav", CONFIG, jobs=1), samples / 2**15
-    with open("take.wav", "rb") as file:
+    with Path("take.wav").open("rb") as file:
         for source in ("take.wav", file, sound, iter(np.array_split(sound, 37))):
             frames = list(iter_frames(source, BLOCKS))
             assert_array_equal([frame.power for frame in frames], whole.power)

@@ -53,3 +53,23 @@ def test_memory_does_not_grow_with_time():
         return len(pickle.dumps(tracker._tracks))
 
     assert size_after(1000) < 2 * size_after(100)
+
+
+def test_a_motionless_talker_keeps_one_id_through_scatter_pauses_and_echoes():
+    rng = np.random.default_rng(0)
+    frames = [
+        [180 + 2 * rng.standard_normal(), *rng.uniform(220, 500, int(rng.random() < 0.3))]
+        for _ in range(200)
+    ]
+    frames[50:110] = [[]] * 60
+    assert {frame[0] for frame in follow(frames) if frame} == {0}
+
+
+def test_a_row_counts_by_its_error():
+    def identity_of(error_deg):
+        tracker = Tracker(CIRCLE, 0.25)
+        follow([[100]] * 8, tracker)
+        row = Source({"azimuth_deg": 130, "elevation_deg": 0}, 1, {"azimuth_error_deg": error_deg})
+        return tracker.identify(2, [row])
+
+    assert (identity_of(1), identity_of(20)) == ([1], [0])
