@@ -74,13 +74,13 @@ def localize(
     from sparsebeam_cli.pipeline.workers import Workers
 
     loaded = load_config(config, overrides)
+    found = gather(inputs)
+    one_recording = len(found) == 1 and len(found[0].paths) >= len(inputs)
+    from_folder = inputs[0].is_dir() and len(found[0].paths) == 1
     if live:
         from sparsebeam_cli.cli.live import run_live
 
         return run_live(inputs, loaded, output, Workers(jobs or 1, scheduler), force)
-    found = gather(inputs)
-    one_recording = len(found) == 1 and len(found[0].paths) >= len(inputs)
-    from_folder = inputs[0].is_dir() and len(found[0].paths) == 1
     with Workers(jobs, scheduler) as workers:
         if files_from or from_folder or not one_recording:
             found = with_digests(found, hashing.stop())

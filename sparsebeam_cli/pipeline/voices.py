@@ -13,6 +13,7 @@ from sparsebeam_cli.pipeline.run import Run
 from sparsebeam_cli.sources.tracking import rows_to_confirm
 
 _SAME = 0.9  # the mean overlap of two wavefronts from which a place is taken to mean a source
+_INSEPARABLE = 0.99  # parting two such rows costs 20 dB of SNR, and they would share one sound
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,11 @@ def found_voices(run: Run) -> list[Voice]:
             names.setdefault(row["id"], f"id {row['id']}, first at {place}")
     needed = min(rows_to_confirm(run.config.spectrum.frame_s or 1), n_frames)
     kept = {key: np.array(way) for key, way in sorted(ways.items()) if len(way) >= needed}
-    return [Voice(names[key], way[:, 0], way[:, 1:]) for key, way in kept.items()]
+    voices: list[Voice] = []
+    for voice in (Voice(names[key], way[:, 0], way[:, 1:]) for key, way in kept.items()):
+        if n_frames > 1 or all(_overlap(voice, each, run.job) < _INSEPARABLE for each in voices):
+            voices.append(voice)
+    return voices
 
 
 def placed_voice(place: str, grid: Grid) -> Voice:
@@ -70,19 +75,22 @@ def placed_voice(place: str, grid: Grid) -> Voice:
 
 def others(placed: Sequence[Voice], found: Sequence[Voice], job: Job) -> list[Voice]:
     """Those `found` that no place stands for, which the filter must keep out."""
-    left, frequency_hz = list(found), job.measurement.plan.frequency_hz
-    frequency_hz = frequency_hz[:: -(-len(frequency_hz) // 16)]
+    left = list(found)
     for voice in placed:
-        overlaps = []
-        for other in left:
-            points = np.r_[voice.points, other.points[:: -(-len(other.points) // 32)]]
-            columns = job.model.at(points).transfer(frequency_hz)
-            columns = columns / np.linalg.norm(columns, axis=1, keepdims=True)
-            overlap = abs(np.sum(columns[..., :1].conj() * columns[..., 1:], axis=1)) ** 2
-            overlaps.append(np.median(overlap.mean(axis=0)))
+        overlaps = [_overlap(voice, other, job) for other in left]
         if max(overlaps, default=0) > _SAME:
             del left[int(np.argmax(overlaps))]
     return left
+
+
+def _overlap(standing: Voice, other: Voice, job: Job) -> float:
+    """Of their wavefronts, squared: the mean over the band, and the median over time."""
+    frequency_hz = job.measurement.plan.frequency_hz
+    points = np.r_[standing.points, other.points[:: -(-len(other.points) // 32)]]
+    columns = job.model.at(points).transfer(frequency_hz[:: -(-len(frequency_hz) // 16)])
+    columns = columns / np.linalg.norm(columns, axis=1, keepdims=True)
+    overlap = abs(np.sum(columns[..., :1].conj() * columns[..., 1:], axis=1)) ** 2
+    return float(np.median(overlap.mean(axis=0)))
 
 
 def _free_axes(grid: Grid) -> list[str]:
