@@ -24,7 +24,7 @@ from sparsebeam_cli.pipeline.workers import Workers
 from sparsebeam_cli.solvers.separation import wiener, without_echoes_of_others
 from sparsebeam_cli.spectra.plan import wanted_bands
 
-_BLOCK_S = 0.064  # resolves a voice's harmonics, and is long against an array's delays
+_BLOCK_S = 0.032  # in the room of `python -m benchmarks.listening`, better than 0.064 and 0.128
 _SEGMENT_BLOCKS = 160  # in which the room is learnt
 _MOVING_BLOCKS = 8  # for which a moving source is taken to stand
 _VALUES = 2**21  # in the largest array of the filter

@@ -1,7 +1,7 @@
 """Each source's short-time spectrum, from its transfer vector.
 
 Axes: F bins, T blocks, M microphones, K sources.
-`python -m benchmarks.listening` set the constants.
+`python -m benchmarks.listening` set the rounds, and checks the other constants.
 """
 
 import numpy as np

@@ -14,7 +14,7 @@ from sparsebeam_cli.datatypes import Grid, Index, Real, Source
 from sparsebeam_cli.sources.rows import detail_columns
 
 _DIAGONAL = np.pi  # a grid of positions counts as half a circle of directions
-# Set on the measured and simulated talkers of `python -m benchmarks.tracks`.
+# Typical of people in a room; checked on the talkers of `python -m benchmarks.tracks`.
 _SCATTER = np.radians(2.5)  # of a row from frame to frame, beyond its stated error
 _TAILS = 4  # degrees of freedom of Student's t: an echo can throw a row far off
 _SWAY = np.radians(1.0) ** 2  # variance that a standing source gains in a second
