@@ -100,9 +100,7 @@ def measure_null(fit: Fit, outputs: Outputs) -> Null:
     used = model.emits.sum(axis=0) + model.free.sum(axis=1) @ model.emits / (2 * looks)
     dofs = np.maximum(n_channels - (len(model.origins) - model.emits.sum(axis=0)) - used, 1)
     # The fit has taken its share of each error, and noise is there even if none is left of it.
-    levels = np.maximum(
-        means * (n_channels - 1) / np.maximum(n_channels - used, 1)[:, None], fit.variance
-    )
+    levels = np.maximum(means * (n_channels - 1) / np.maximum(n_channels - used, 1)[:, None], fit.variance)
     copies = [
         Scatter.of(ratios / level[:, None], 1, *each)
         for ratios, level, *each in zip(outputs.copies, levels, looks, dofs, strict=True)
