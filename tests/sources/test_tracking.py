@@ -12,7 +12,7 @@ CIRCLE = grids.directions(steps(0, 360, 2))
 
 def follow(frames, tracker=None):
     """The identities of frames of azimuths, a quarter of a second apart."""
-    tracker = tracker or Tracker(CIRCLE)
+    tracker = tracker or Tracker(CIRCLE, 0.25)
     return [
         tracker.identify(
             frame / 4, [Source({"azimuth_deg": a % 360, "elevation_deg": 0}, 1) for a in azimuths]
@@ -48,8 +48,28 @@ def test_a_source_elsewhere_or_much_later_is_new():
 
 def test_memory_does_not_grow_with_time():
     def size_after(count):
-        tracker = Tracker(CIRCLE)
+        tracker = Tracker(CIRCLE, 0.25)
         follow(np.random.default_rng(0).uniform(0, 360, (count, 2)), tracker)
         return len(pickle.dumps(tracker._tracks))
 
     assert size_after(1000) < 2 * size_after(100)
+
+
+def test_a_motionless_talker_keeps_one_id_through_scatter_pauses_and_echoes():
+    rng = np.random.default_rng(0)
+    frames = [
+        [180 + 2 * rng.standard_normal(), *rng.uniform(220, 500, int(rng.random() < 0.3))]
+        for _ in range(200)
+    ]
+    frames[50:110] = [[]] * 60
+    assert {frame[0] for frame in follow(frames) if frame} == {0}
+
+
+def test_a_row_counts_by_its_error():
+    def identity_of(error_deg):
+        tracker = Tracker(CIRCLE, 0.25)
+        follow([[100]] * 8, tracker)
+        row = Source({"azimuth_deg": 130, "elevation_deg": 0}, 1, {"azimuth_error_deg": error_deg})
+        return tracker.identify(2, [row])
+
+    assert (identity_of(1), identity_of(20)) == ([1], [0])
