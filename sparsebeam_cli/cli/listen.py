@@ -9,6 +9,7 @@ from sparsebeam_cli.cli.progress import progress_bars
 
 @click.command()
 @options.inputs_argument
+@options.array_option
 @options.config_option
 @options.set_option
 @click.option(
@@ -23,6 +24,7 @@ from sparsebeam_cli.cli.progress import progress_bars
 @options.force_option
 def listen(
     inputs: tuple[Path, ...],
+    array: Path | None,
     config: Path | None,
     overrides: tuple[str, ...],
     places: tuple[str, ...],
@@ -36,7 +38,7 @@ def listen(
     from sparsebeam_cli.pipeline.listen import listen_to_file
     from sparsebeam_cli.pipeline.workers import Workers
 
-    loaded = load_config(config, overrides)
+    loaded = load_config(config, options.with_array(overrides, array))
     with spooled(gather_one(inputs)) as given, Workers(jobs) as workers, progress_bars() as bars:
         names, warnings = listen_to_file(given, loaded, places, output, workers, force, bars)
     for warning in warnings:

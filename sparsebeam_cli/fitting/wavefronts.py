@@ -41,7 +41,9 @@ class Sources:
     spread_hz: Real  # the rms width of each bin; 0 where its sound has one frequency
     _charts: dict[int, _Chart] = field(default_factory=dict)
 
-    def __call__(self, origins: Index, offsets: Real, bins: Index | slice = slice(None)) -> Wavefronts:
+    def __call__(
+        self, origins: Index, offsets: Real, bins: Index | slice = slice(None)
+    ) -> Wavefronts:
         bins_hz, widths_hz = self.frequency_hz[bins], self.spread_hz[bins]
         n_bins, count, n_mics = len(bins_hz), len(origins), len(self.starts.model.mics_m)
         if not count:

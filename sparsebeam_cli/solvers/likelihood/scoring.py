@@ -199,10 +199,14 @@ def _derivatives(fit: Fit, terms: list[int], offsets: Mask) -> tuple[Real, Real]
     of_sources += 2 * ((below.conj().mT @ below) * (v.conj().mT @ weighted_v).conj()).real
     mixed = _inner(weighted[..., :count, :count], top)
     mixed += 2 * np.vecdot(below.mT[:, None], (weighted[..., count:, :count] @ v[:, None]).mT).real
-    information = np.hstack([np.dstack([of_sources, mixed.mT]), np.dstack([mixed, _inner(shapes, weighted)])])
+    information = np.hstack(
+        [np.dstack([of_sources, mixed.mT]), np.dstack([mixed, _inner(shapes, weighted)])]
+    )
     of_signals = 2 * np.vecdot(u.mT, (fit.residual[..., :count] @ v).mT).real
     downhill = np.hstack([of_signals, _inner(shapes, fit.residual[:, None])[..., 0]])
-    order = np.array([*range(count), *range(u.shape[2], len(downhill.T)), *range(count, u.shape[2])])
+    order = np.array(
+        [*range(count), *range(u.shape[2], len(downhill.T)), *range(count, u.shape[2])]
+    )
     return downhill[:, order], information[:, order[:, None], order]
 
 

@@ -1,6 +1,5 @@
 """How many sources there are: add the likeliest and refit, then drop those that fail the test."""
 
-import os
 from typing import NamedTuple
 
 import numpy as np
@@ -68,7 +67,8 @@ def find_sources(data: Data, candidates: Candidates) -> Found:
     gain = _length(found.fit, candidates, repetition) - _length(rival.fit, candidates, repetition)
     # The wider search has had more chances to match a fixed error, so it must leave none.
     is_exact = rival.fit.error_energy.sum() < found.fit.error_energy.sum() / _DECISIVE
-    return rival if gain > 0 and (is_exact or np.all(rival.fit.weights > 1 / 2) or np.all(found.fit.weights == 1)) else found
+    is_exact |= np.all(rival.fit.weights > 1 / 2) or np.all(found.fit.weights == 1)
+    return rival if gain > 0 and is_exact else found
 
 
 def _coherent_rival(fit: Fit, candidates: Candidates) -> Model | None:
@@ -129,7 +129,6 @@ def _grown(fit: Fit, candidates: Candidates) -> tuple[Fit, int]:
         judged = Judged.of(_settled(Fit(data, model)), candidates)
         sources, signals, _ = np.transpose(tried)
         nats = judged.surprises[sources, signals]
-        _show("add", judged, nats, needed)
         owed += needed - nats.max()
         if nats.max() > needed and (owed < 0 or _quieter(judged, best) > _DECISIVE):
             best, owed = judged, 0
@@ -147,10 +146,12 @@ def _pruned(fit: Fit, rounds: int, candidates: Candidates) -> Found:
             fit, converged = refine(Fit(data, fit.model, fit.wavefronts), thorough=True)
         excess = _shapes(fit, candidates) & (fit.model.emits @ saturated(fit))[:, None]
         if excess.any():
-            fit, converged = Fit(data, moves.with_offsets(fit.model, fit.model.free & ~excess)), None
+            fit, converged = (
+                Fit(data, moves.with_offsets(fit.model, fit.model.free & ~excess)),
+                None,
+            )
             continue
         judged = Judged.of(fit, candidates)
-        _show("prune", judged, judged.surprises.min(initial=99), candidates.needed_nats)
         if (failing := _failing(judged, candidates.needed_nats)).any():
             fit, converged = _settled(Fit(data, moves.without_emissions(fit.model, failing))), None
             continue
@@ -215,51 +216,3 @@ def _length(fit: Fit, candidates: Candidates, repetition: float) -> float:
     per_emission = candidates.needed_nats + len(fit.variance) / repetition
     shapes = FALSE_ALARM_NATS * _shapes(fit, candidates).sum()
     return misfit / repetition + per_emission * fit.model.emits.sum() + shapes
-
-
-def _show(what, judged, new, needed):
-    if not os.environ.get("SBDEBUG"):
-        return
-    np.set_printoptions(precision=3, suppress=True, linewidth=150)
-    fit, null, nats, _ = judged
-    m = fit.model
-    print(
-        what,
-        m.emits.shape,
-        np.round(new, 1),
-        f"of {needed:.1f} n_own {null.own.n_band:.1f}/{null.own.n_bins.mean():.1f} 1/var {1 / fit.variance.mean():.1f}",
-        "noise",
-        (10 * np.log10(m.noise.mean(0) + 1e-9)).round(0),
-        "1/w",
-        (1 / fit.weights.mean(0)).round(1),
-        "rep",
-        fit.repetition.round(1),
-    )
-    if os.environ["SBDEBUG"] == "2":
-        pw = (squared(m.mixing) * m.powers[:, None]).mean(0)
-        for k, p in enumerate(
-            fit.data.steering.positions(m.origins, m.offsets[:, None, :3])[:, 0]
-            if len(m.origins)
-            else []
-        ):
-            r = np.linalg.norm(p)
-            print(
-                "    ",
-                np.array(
-                    [
-                        np.degrees(np.arctan2(p[1], p[0])) % 360,
-                        np.degrees(np.arcsin(p[2] / r)),
-                        min(r, 99),
-                    ]
-                ).round(1)
-                if fit.data.steering.grid.plane_waves
-                else p,
-                m.free[k].astype(int),
-                {
-                    int(j): (
-                        round(float(10 * np.log10(pw[k, j] + 1e-9)), 1),
-                        round(float(nats[k, j]), 1),
-                    )
-                    for j in np.flatnonzero(m.emits[k])
-                },
-            )

@@ -102,7 +102,9 @@ def measure_null(fit: Fit, outputs: Outputs) -> Null:
     used = model.emits.sum(axis=0) + model.free.sum(axis=1) @ model.emits / (2 * looks)
     dofs = np.maximum(n_channels - (len(model.origins) - model.emits.sum(axis=0)) - used, 1)
     # The fit has taken its share of each error, and noise is there even if none is left of it.
-    levels = np.maximum(means * (n_channels - 1) / np.maximum(n_channels - used, 1)[:, None], fit.variance)
+    levels = np.maximum(
+        means * (n_channels - 1) / np.maximum(n_channels - used, 1)[:, None], fit.variance
+    )
     copies = [
         Scatter.of(ratios / level[:, None], 1, *each)
         for ratios, level, *each in zip(outputs.copies, levels, looks, dofs, strict=True)
@@ -144,7 +146,11 @@ def emission_surprises(fit: Fit, null: Null, may_cohere: bool = False) -> Real:
         # each would alone. They must do up to twice as well, and leave a value to be tested on.
         spare = copies.dof / columns.shape[1] if data.n_snapshots < 2 else 1
         alone = copies.surprise(ratios)
-        nats = alone * (1e-3 if saturated(fit)[signal] else 1) / (2 - spare * fit.weights[:, signal].mean())
+        nats = (
+            alone
+            * (1e-3 if saturated(fit)[signal] else 1)
+            / (2 - spare * fit.weights[:, signal].mean())
+        )
         # The loudest emitter is no copy. It counts in as many bins as the error differs in.
         looks = max(len(ratios) / fit.repetition[signal], 1)
         in_all = copies._replace(n_band=looks, n_looks=looks).surprise(ratios[:, [leader]])
