@@ -14,13 +14,14 @@ from pathlib import Path
 import click
 import numpy as np
 from scipy.ndimage import convolve, maximum_filter
+from scipy.optimize import least_squares
 
 from benchmarks import accuracy_scenes as scenes
 from benchmarks.peers import acoular_damas, acoular_maps, acoular_point_spread, pyroomacoustics_job
 from sparsebeam_cli.estimators.registry import METHODS
 from sparsebeam_cli.sources.scoring import match_radius, median_size, pooled, score
 from sparsebeam_cli.sources.table import source_table
-from tests.truth import SPEED_M_S
+from tests.truth import SPEED_M_S, monopoles
 
 # Acoular's class and settings. Each column of a table is won by whichever does best there.
 ACOULAR = {
@@ -36,6 +37,8 @@ ACOULAR = {
     ),
 }
 _LISTED_RANGE = 10 ** (-25 / 10)  # of a peer's map: 5 dB more than the sources span
+_REFITTED = "CLEAN-SC", "DAMAS, defaults", "DAMAS, 200 sweeps"
+_MOST_REFITTED = 12  # the scenes have 8 at most
 _DIRECTION_RADIUS = np.radians(5)
 _point_spreads = {}  # by frequency: all scenes have the same array and grid
 
@@ -90,9 +93,8 @@ def blurred(power, grid):
     return convolve(power.reshape(grid.shape), kernel, mode="constant").ravel()
 
 
-def score_map(scene, power, radius):
-    """Acoular lists no sources: each top of its map is one, with the sum of its nearest cells."""
-    grid = scene.problem.grid
+def tops(grid, power):
+    """A map's sources: each of its tops, with the sum and the centroid of the nearest cells."""
     smooth = blurred(power, grid).reshape(grid.shape)
     is_top = (smooth == maximum_filter(smooth, 3)) & (smooth > 1e-5 * smooth.max())
     nearest = np.linalg.norm(grid.points[:, None] - grid.points[is_top.ravel()], axis=2).argmin(1)
@@ -101,7 +103,32 @@ def score_map(scene, power, radius):
     levels = np.array([power[cells].sum() for cells in groups])
     points = np.array([np.average(grid.points[cells], 0, power[cells]) for cells in groups])
     listed = levels > _LISTED_RANGE * levels[0]
-    return score(scene.targets, points[listed], levels[listed], radius)
+    return points[listed], levels[listed]
+
+
+def score_map(scene, power, radius):
+    return score(scene.targets, *tops(scene.problem.grid, power), radius)
+
+
+def score_refitted(scene, power, radius):
+    """A table for a peer that has none: its map's tops, moved and levelled by least squares."""
+    points = tops(scene.problem.grid, power)[0][:_MOST_REFITTED]
+    values, vectors = np.linalg.eigh(scene.problem.spectra.csm[0])
+    noise, count = np.median(values), len(points)
+    signals = (vectors * np.sqrt((values - noise).clip(min=0)))[:, -count:]
+
+    def fitted(flat_m):
+        places_m = np.c_[flat_m.reshape(-1, 2), points[:, 2]]
+        columns = monopoles(scene.problem.model.mics_m, places_m, scene.frequency_hz)
+        amplitudes = np.linalg.lstsq(columns, signals)[0]
+        return places_m, np.sum(abs(amplitudes) ** 2, axis=1), signals - columns @ amplitudes
+
+    best = least_squares(
+        lambda flat_m: fitted(flat_m)[2].ravel().view(float), points[:, :2].ravel(), max_nfev=20
+    )
+    places_m, levels, _ = fitted(best.x)
+    order = np.argsort(-levels)[: np.count_nonzero(levels > _LISTED_RANGE * levels.max())]
+    return score(scene.targets, places_m[order], levels[order], radius)
 
 
 def shape_error(scene, power, blur):
@@ -114,9 +141,12 @@ def shape_error(scene, power, blur):
 def point_study(seeds, cache):
     for scene in scenes.point_scenes(seeds):
         radius = match_radius(SPEED_M_S / scene.frequency_hz, 1.0, 1.0, scenes.STEP_M)
-        yield scene, "`ibf`", score_ours(scene, "ibf", radius)
-        for label, power in acoular_results(scene, cache):
-            yield scene, label, score_map(scene, power, radius)
+        maps = dict(acoular_results(scene, cache))
+        for label, power in {"`ibf`": run_ours(scene.problem, "ibf")[0].power, **maps}.items():
+            yield scene, f"map: {label}", score_map(scene, power, radius)
+        yield scene, "table: `ibf`", score_ours(scene, "ibf", radius)
+        for label in _REFITTED:
+            yield scene, f"table: {label}", score_refitted(scene, maps[label], radius)
 
 
 def extended_study(seeds, cache):
@@ -176,7 +206,7 @@ def print_table(columns, results, subsets, cells):
 
 @click.command()
 @click.option("--seeds", default=2, help="Draws of each kind of scene.", show_default=True)
-@click.option("--first-seed", default=0, show_default=True)
+@click.option("--first-seed", default=1000, show_default=True)
 @click.option("--only", type=click.Choice(["points", "extended", "directions"]))
 @click.option(
     "--cache", type=click.Path(path_type=Path, exists=True), help="Keep Acoular's maps here."

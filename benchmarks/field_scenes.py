@@ -1,4 +1,4 @@
-"""Recordings with what a real measurement adds. Pure delays; none of the product's steering code."""
+"""Recordings with what a real measurement adds. Pure delays, not the product's steering."""
 
 from dataclasses import dataclass, field
 from itertools import product

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import sysconfig
 import zipfile
+from graphlib import TopologicalSorter
 
 from tests.commands import ROOT
 
@@ -61,3 +62,16 @@ def test_the_wheel_is_whole_and_localizes_the_sample_from_elsewhere(tmp_path):
         text=True,
     )
     assert abs(float(table.splitlines()[2].split()[4]) - 70) < 0.5
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    imports = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts): {
+            module
+            for node in ast.parse(path.read_text(encoding="utf-8")).body
+            if isinstance(node, ast.ImportFrom)
+            for module in (node.module, *(f"{node.module}.{each.name}" for each in node.names))
+        }
+        for path in PACKAGE.rglob("*.py")
+    }
+    assert set(TopologicalSorter(imports).static_order()) >= set(imports)  # raises on a circle

@@ -17,7 +17,7 @@ from sparsebeam_cli.solvers.likelihood.selection import least_excess, main_signa
 from sparsebeam_cli.solvers.matrices import diagonal, squared
 
 # An echo copies a louder source, and lies further off the grid than that: by this many radians, or
-# by this much in the logarithm of its distance. Sources 20 % before and behind a plane differ by 0.4.
+# by this much in the logarithm of its distance. 20 % before and behind a plane differ by 0.4.
 _ECHO_OFFSET = 0.5
 _ECHO_COHERENCE = 0.1  # an echo that is half a Hann block late has 0.03
 _LATE_MATCH = 0.17  # of coherence at one delay. Below it real talkers go, on the talkers' benchmark
@@ -112,7 +112,7 @@ def _gap_snr(fit: Fit, sources: Sources, positions_m: Real, listed: Mask) -> Rea
 
     Infinite for those that are no neighbours.
     """
-    centre_m, count = sources.starts.centre_m, np.count_nonzero(listed)
+    centre_m, count = sources.starts.centre_m, int(listed.sum())
     snr = np.zeros((count, count))
     if count > 1:
         first, second = np.triu_indices(count, 1)

@@ -25,7 +25,7 @@ def project(grid: Grid, starts: Starts, origins: Index, positions_m: Real) -> Pr
     every = Projected(
         np.zeros((count, *shape)),
         np.zeros((count, shape[1])),
-        *(np.zeros(count, kind) for kind in (int, bool, float)),  # type: ignore[arg-type]
+        *(np.zeros(count, kind) for kind in (int, bool, float)),
     )
     for index, origin in enumerate(origins.tolist()):
         for values, value in zip(

@@ -25,7 +25,7 @@ _NODES, _WEIGHTS = np.sqrt(3) * np.array([0, -1, 1]), np.array([4, 1, 1]) / 6
 
 
 class _Chart(NamedTuple):
-    """A place is (u, s), a direction and one over the distance. Lines and planes are linear in it."""
+    """A place is (u, s), a direction and one over the distance. Planes are linear in it."""
 
     steps: Real  # (3, 4), of (u, s) for each offset
     frame: Real  # (3, 3), two directions across the line of sight, and that line

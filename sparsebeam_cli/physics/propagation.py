@@ -4,13 +4,14 @@ Outside `physics`, code sees columns of the transfer matrix, and never delays or
 may have echoes, or columns whose norms depend on frequency.
 """
 
+from collections.abc import Hashable
 from typing import Protocol, Self
 
 from sparsebeam_cli.datatypes import Complex, Index, Real
 from sparsebeam_cli.physics.medium import Medium
 
 
-class Propagation(Protocol):
+class Propagation(Hashable, Protocol):
     @property
     def mics_m(self) -> Real:
         """(M, 3)."""

@@ -16,7 +16,7 @@ def diagonal(matrices: NDArray[Any]) -> NDArray[Any]:
     return np.einsum("...ii->...i", matrices)
 
 
-def squared(values: Complex) -> Real:
+def squared(values: Complex | Real) -> Real:
     return values.real**2 + values.imag**2
 
 

@@ -28,7 +28,8 @@ def most_probable(
     costs = np.log(totals).sum(axis=-1) + size * np.log(
         np.vecdot(1 / totals, energies[..., None, :])
     )
-    log_eta = _LOG_RANGE[costs.argmin(axis=-1)]
+    # Where G G^H is white, sources and noise look alike, and rounding must not choose.
+    log_eta = _LOG_RANGE[(costs - 1e-9 * _LOG_RANGE).argmin(axis=-1)]
     for _ in range(_NEWTON_STEPS):
         share = 1 / (1 + relative * np.exp(-log_eta)[..., None])  # eta^2 / (l + eta^2)
         weights = energies * share

@@ -45,7 +45,7 @@ def beam_sources(
         maps = levels * responses / responses.mean(axis=1, keepdims=True)
     grid, power = problem.grid, weights @ maps
     cells = peaks(grid, power, 0 if pseudo else DYNAMIC_RANGE * power.max(), _MOST_PEAKS)
-    cells = cells if len(cells) else power.argmax()[None]  # a flat map has a floor too
+    cells = cells if len(cells) else np.array([power.argmax()])  # a flat map has a floor too
     places = summits(grid, np.broadcast_to(power, (len(cells), grid.size)), cells)
     points, n_mics = points_of(grid, places), len(problem.model.mics_m)
     bins = spread_bins(problem.spectra, max(_TESTED_ENTRIES // n_mics, _FEWEST_BINS))
@@ -79,7 +79,7 @@ def _by_the_fit(problem: Problem, points: Real) -> tuple[Mask, float]:
     columns = columns / np.linalg.norm(columns, axis=0)
     overlaps = squared(columns[:, : len(points)].conj().T @ columns[:, len(points) :])
     floor_power = fitted_floor(problem.spectra, bins, np.full(len(bins), 1 / len(bins)))
-    return (overlaps > 1 / 2).any(axis=1), floor_power
+    return overlaps.max(axis=1, initial=0) > 1 / 2, floor_power
 
 
 def _without_side_lobes(

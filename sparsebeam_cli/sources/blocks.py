@@ -30,9 +30,9 @@ def block_sources(
     groups = hills(grid, power, DYNAMIC_RANGE / 8 * power.max(), _SHALLOW)
     groups = sorted(groups, key=lambda cells: -power[cells].sum())[:_MOST_HILLS]
     masses = np.array([power[cells].sum() for cells in groups])
-    centre_hz = np.average(problem.spectra.frequency_hz, weights=weights)
+    centre_hz = float(np.average(problem.spectra.frequency_hz, weights=weights))
     bodies = [cells[power[cells] > _SHALLOW * power[cells[0]]] for cells in groups]
-    is_block = np.array([_is_block(problem, power, cells, centre_hz) for cells in bodies], bool)
+    is_block = np.array([_is_block(problem, power, cells, centre_hz) for cells in bodies], np.bool)
     spots = masses[~is_block]
     few_spots = np.count_nonzero(spots > _LISTED_RANGE * masses[:1]) <= _FEW_SPOTS
     if not is_block[masses > DYNAMIC_RANGE * masses[:1]].any() or not (

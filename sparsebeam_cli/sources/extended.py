@@ -47,7 +47,8 @@ def _lines(coordinates: Real, powers: Real, bridged: Mask, fewest: int) -> list[
     beside = np.vecdot(offsets, offsets) / squares - along**2
     on_it = (abs(along - 0.5) < 0.5 + 1e-9) & (beside < _STRAIGHT**2)
     on_it = on_it[on_it.sum(axis=1) >= fewest]
-    lines, taken = [], np.zeros(len(powers), bool)
+    lines: list[Index] = []
+    taken = np.zeros(len(powers), bool)
     for members in on_it[np.argsort(-(on_it @ powers), kind="stable")]:
         line = np.flatnonzero(members)
         is_even = np.count_nonzero(powers[line] > _TAPERED * powers[line].max()) >= fewest

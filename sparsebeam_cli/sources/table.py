@@ -47,7 +47,7 @@ def source_table(
     if not rows or len(rows) >= max(len(problem.model.mics_m) - 1, 3):
         spectra = without_background(problem).spectra
         left = weights @ spectra.channel_power.mean(axis=1) - sum(each.power for each in rows)
-        unexplained = max(min(weights @ _shared_power(spectra), left) - outside, 0)
+        unexplained = max(float(min(weights @ _shared_power(spectra), left)) - outside, 0)
     if rows:
         floor_power = min(max(floor_power, DYNAMIC_RANGE * rows[0].power), rows[-1].power)
     return SourceTable(rows, floor_power, outside, unexplained)

@@ -18,6 +18,7 @@ __all__ = ["Bbf", "Bf", "Ibf", "Sbl", "bbf", "bf", "ibf", "sbl"]
 
 _DIAGNOSTICS = ("converged", "iterations", "explained", "noise_power", "regularisation")
 _MOST_ETA2 = 10.0  # mean eigenvalues: nine tenths of the sound is then noise
+_RADIATING_P = 1 / 3  # of 0 to 1, the best on the benchmark of sound power
 _ALL_NOISE = (
     "Bayesian focusing takes nearly all of the sound for noise at some frequencies, where its map "
     "is merely a beamformer's; use method.name: ibf, or a smaller grid or method.aperture."
@@ -76,10 +77,12 @@ def _evidence(options: Bf, problem: Problem) -> Iterator[Estimate]:
     powers[:, cells] = np.vecdot(rows, rows).real
     monopoles: list[RowField | FilterField | None] = [None] * len(rows)
     if problem.radiates:  # a point with a directivity is no monopole
-        loop = (
-            options
-            if isinstance(options, Ibf)
-            else Ibf(**options.model_dump(exclude={"broadband"}))
+        loop = Ibf(
+            name="ibf",
+            aperture=options.aperture,
+            noise="white" if options.noise == "auto" else options.noise,
+            prior="generalized-gaussian",
+            p=_RADIATING_P,
         )
         monopoles = [each.field for each in _focus(loop, problem)] if len(cells) else monopoles
     measured = problem.spectra.channel_power.mean(axis=1)
@@ -106,7 +109,7 @@ def _focus(options: Bf, problem: Problem) -> Iterator[Estimate]:
     aperture = initial_aperture(options.aperture, problem.grid)
     power = spectra.channel_power.mean(axis=1)
     data = spectra.factor / np.sqrt(power)[:, None, None]
-    whitener = np.broadcast_to(np.eye(data.shape[1]), (len(data), data.shape[1], data.shape[1]))
+    whitener: Complex = np.tile(np.eye(data.shape[1], dtype=complex), (len(data), 1, 1))
     if options.noise != "white" or problem.background is not None:
         noise = fit_band(problem, options.noise, aperture > 0, keep_noise=True).noise_csm
         noise /= diagonal(noise).real.mean(axis=1)[:, None, None]

@@ -53,7 +53,7 @@ class Ibf(Bf):
         return self
 
     def intensity(self, n_snapshots: float) -> partial[Real]:
-        """Eq. 22 or 23, up to a factor, as a function of chi^2 / n_snapshots; n_snapshots is B L."""
+        """Eq. 22 or 23, up to a factor, of chi^2 / n_snapshots; n_snapshots is B L."""
         if self.p is not None:
             return partial(_power, 1 - self.p / 2)
         return partial(np.add, self._floor(n_snapshots))
@@ -74,7 +74,7 @@ class Ibf(Bf):
         return self.p > 1.5 if self.p is not None else self._floor(n_snapshots) > 10
 
     def _floor(self, n_snapshots: float) -> float:
-        # b against chi^2, whose mean Eq. 22 holds at n_snapshots (n_snapshots + b) / (n_snapshots + a).
+        # b against chi^2, whose mean Eq. 22 holds at n (n + b) / (n + a) for n snapshots.
         assert self.a is not None
         assert self.b is not None
         return self.b / n_snapshots * (n_snapshots + self.a) / (n_snapshots + self.b)

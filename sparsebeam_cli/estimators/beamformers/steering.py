@@ -45,7 +45,7 @@ def eigenmodes(spectra: Spectra) -> tuple[Real, Complex, Real]:
 def mode_power(problem: Problem, modes: Complex, weights: Real) -> Real:
     """sum_k weights[k] |modes[:, k]^H e|^2 for the unit steering vector e of each point, (F, N).
 
-    A sum of squares stays accurate in a null, where `quadratic_forms` would cancel to rounding noise.
+    A sum of squares stays accurate in a null, where `quadratic_forms` would cancel to noise.
     """
     transfer = problem.model.transfer(problem.spectra.frequency_hz, single=True)
     outputs = (modes.conj().mT * np.sqrt(weights)[..., None]).astype(np.complex64) @ transfer

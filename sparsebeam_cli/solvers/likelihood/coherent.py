@@ -29,7 +29,9 @@ class Sets(NamedTuple):
     misfits: Real  # (B,), the share of the wavefront that each leaves
 
     def take(self, chosen: Index) -> "Sets":
-        return Sets(*(each[chosen] for each in self))
+        return Sets(
+            self.origins[chosen], self.offsets[chosen], self.columns[chosen], self.misfits[chosen]
+        )
 
 
 def fewest_points(

@@ -77,11 +77,8 @@ def shared_errors(fit: Fit) -> SharedErrors:
     of_powers = squared(model.mixing) @ scoring.response[:, :count]
     real, imaginary = np.split(scoring.response[:, count + len(scoring.terms) :], 2, axis=1)
     slopes = 2 * (model.mixing * model.powers[:, None])[:, shared, None]
-    np.add.at(
-        of_powers,
-        (slice(None), np.nonzero(shared)[0]),
-        slopes.real * real + slopes.imag * imaginary,
-    )
+    of_source = np.arange(len(shared))[:, None] == np.nonzero(shared)[0]
+    of_powers += of_source @ (slopes.real * real + slopes.imag * imaginary)
     drift = of_powers.sum(axis=0) / (diagonal(model.source_csm).real.sum(axis=0)[:, None] + 1e-100)
     # What a fixed error takes from a wavefront is missing from the source's power.
     variances = np.vecdot(drift, drift @ among_free) + fit.persistence[1][main_signals(fit)] ** 2

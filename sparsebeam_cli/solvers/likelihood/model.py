@@ -80,7 +80,7 @@ class Model(NamedTuple):
 
 
 class Scattered(NamedTuple):
-    """The noise that the sources themselves make. The fitter holds its shape while it moves them."""
+    """The noise that the sources themselves make. The fitter holds its shape as it moves them."""
 
     smear: Complex  # (F, M, M)
     halo: Complex  # (F, M, M), at a level of 1
@@ -199,13 +199,13 @@ class Fit:
 
     @property
     def signals(self) -> Complex:
-        """(F, J, R): each signal's course over the factor's columns, as the model filters it out."""
+        """(F, J, R): each signal's course over the factor's columns, as filtered out."""
         courses = self.fields.conj().mT @ self.factor
         return courses / (np.linalg.norm(courses, axis=2, keepdims=True) + 1e-100)
 
     @cached_property
     def innovations(self) -> Real:
-        """(F, J): the power of each signal that is coherent with no louder one, over the model's."""
+        """(F, J): the power of each signal that no louder one holds, over the model's."""
         expected = 1 - np.arange(self.panel.shape[2]) / self.data.n_snapshots
         return self.by_signal(squared(diagonal(self._top)) / expected)
 

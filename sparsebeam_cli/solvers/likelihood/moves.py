@@ -114,14 +114,15 @@ def _unmixer(columns: Complex) -> Complex:
 
 def joined(first: Model, second: Model, is_first: Mask) -> Model:
     """Two models of different bins as one, in which each is silent in the other's bins."""
-    (sources, signals), n_bins = first.emits.shape, len(is_first)
+    sources, signals, n_bins = len(first.origins), len(first.emits.T), len(is_first)
     emits = np.zeros(np.add(first.emits.shape, second.emits.shape), bool)
     emits[:sources, :signals], emits[sources:, signals:] = first.emits, second.emits
     mixing = np.tile(emits / np.sqrt(emits.sum(axis=0)) + 0j, (n_bins, 1, 1))
     mixing[is_first, :sources, :signals] = first.mixing
     mixing[~is_first, sources:, signals:] = second.mixing
-    powers, noise = np.zeros((n_bins, emits.shape[1])), np.zeros((n_bins, first.noise.shape[1]))
+    powers, noise = np.zeros((n_bins, len(emits.T))), np.zeros((n_bins, first.noise.shape[1]))
     powers[is_first, :signals], powers[~is_first, signals:] = first.powers, second.powers
     noise[is_first], noise[~is_first] = first.noise, second.noise
-    origins, offsets, free = map(np.concatenate, zip(first[:3], second[:3], strict=True))
+    origins, offsets = np.r_[first.origins, second.origins], np.r_[first.offsets, second.offsets]
+    free = np.r_[first.free, second.free]
     return Model(origins, offsets, free, emits, mixing, powers, noise, second.channels)

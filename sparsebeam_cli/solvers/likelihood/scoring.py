@@ -73,7 +73,7 @@ def refine(fit: Fit, thorough: bool = False) -> tuple[Fit, bool]:
 
 
 def score(fit: Fit, offsets: Mask, bounded: bool = True) -> Scoring:
-    """With these (K, D) offsets as the shared parameters. Levels keep their bounds, if `bounded`."""
+    """With these (K, D) offsets as shared parameters. Levels keep their bounds, if `bounded`."""
     return _Quadratic(fit, offsets).solve(bounded=bounded)
 
 
