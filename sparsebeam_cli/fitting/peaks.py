@@ -39,5 +39,8 @@ def judge_peaks(problem: Problem, points: Real) -> tuple[Mask, float] | None:
     nats = judged.surprises.diagonal()
     if problem.background is not None or nats.max() < 2 * candidates.needed_nats:
         return None
+    # One snapshot cannot tell what a blurred peak leaves from noise, and that hides the weak ones.
+    if data.n_snapshots < 2 and nats.min() < candidates.needed_nats:
+        return None
     excess = least_excess(judged.null.own.n_band, candidates.needed_nats)
     return nats > candidates.needed_nats, excess * float(np.mean(data.scale * judged.beam_noise))

@@ -19,7 +19,7 @@ def point_row(
     """`place` and its standard `errors` hold a value for each of `Grid.coordinates`."""
     details = {}
     if errors is not None:
-        details = {"level_error_db": float(10 / np.log(10) * power_error / power)}
+        details = {"level_error_db": float(10 * np.log10(1 + power_error / power))}
         details |= _details(grid, "error", errors)
     return Source(_coordinates(grid, place), float(power), details)
 
