@@ -202,7 +202,7 @@ class FittedBin:
 
     places: FittedPlaces
     csm: Complex  # (K, K), of the sources
-    variances: Real  # (K,), of their powers
+    errors: Real  # (K,), the standard error of each power
     beam_noise: float  # what a beam towards a typical grid point takes in of everything else
     noise_power: float  # in a mean channel
     listed_power: float  # likewise, of the sources on the grid

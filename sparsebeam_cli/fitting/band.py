@@ -124,6 +124,6 @@ def _fitted_bins(fit: Fit, kinds: Sorted, some_cells: Complex) -> list[FittedBin
         power_of(kinds.outside),
     ]
     csm = csm[:, kinds.listed][..., kinds.listed] * scale[:, None, None]
-    variances = estimates.power_variances(fit)[:, kinds.listed] * scale[:, None] ** 2
-    per_bin = zip(csm, variances, *powers.tolist(), strict=True)
+    errors = np.sqrt(abs(estimates.power_variances(fit)[:, kinds.listed])) * scale[:, None]
+    per_bin = zip(csm, errors, *powers.tolist(), strict=True)
     return [FittedBin(kinds.places, *each) for each in per_bin]

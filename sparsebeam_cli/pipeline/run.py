@@ -147,6 +147,7 @@ class Run:
             rows += [
                 {**place, **each.coordinates, **each.details, "power": each.power, "id": number}
                 for each, number in zip(sources, identities, strict=True)
+                if number >= 0
             ]
         table = np.array(
             [tuple(row.get(name, np.nan) for name in self.columns) for row in rows],

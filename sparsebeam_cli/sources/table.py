@@ -77,8 +77,10 @@ def _own_fit(estimates: Sequence[Estimate]) -> list[FittedBin]:
 
 def _shared_power(spectra: Spectra) -> Real:
     """(F,): the rms cross-spectrum between two microphones, less what chance gives it."""
-    power = spectra.channel_power
-    excess = squared(spectra.csm) - power[:, None] * power[..., None] / spectra.n_independent
+    scale = spectra.channel_power.mean(axis=1) + 1e-300
+    power = spectra.channel_power / scale[:, None]
+    excess = squared(spectra.csm / scale[:, None, None])
+    excess -= power[:, None] * power[..., None] / spectra.n_independent
     diagonal(excess)[...] = 0
     leaked = spectra.leakage.power if spectra.leakage else 0  # a tone's row stands in its own bin
-    return (np.sqrt(excess.mean(axis=(1, 2)).clip(min=0)) - leaked).clip(min=0)
+    return (scale * np.sqrt(excess.mean(axis=(1, 2)).clip(min=0)) - leaked).clip(min=0)

@@ -24,6 +24,7 @@ _STEADY_S = 20.0  # how long a source keeps standing, or moving
 _BIRTHS = 0.1  # density of new sources, against that of a track which is always heard
 _SWING_DB = 6.0  # of speech, from one frame to the next
 TAIL = 0.03  # of a row's power: what blocks of half a frame carry into the next one
+_SPILL = 0.005  # likewise, for the usual blocks of a thirtieth of a frame or less
 _MEMORY_S = (5.0, 60.0)  # the pause that ends a tentative and a confirmed track
 _MEMORY_FRAMES = 4
 _MOST_TRACKS = 256
@@ -69,7 +70,10 @@ class Tracker:
         self._tracks = self._born(0, np.zeros((0, 3)), np.zeros((0, 3, 3)), np.zeros(0))
 
     def identify(self, time_s: float, sources: list[Source]) -> list[int]:
-        """An identity for each source, counted from 0. Frames must come in order of time."""
+        """An identity for each source, counted from 0, or -1 for the spill of the frame before.
+
+        Frames must come in order of time.
+        """
         if not sources:
             return []
         tracks = self._remembered(time_s)
@@ -89,6 +93,8 @@ class Tracker:
         power = np.array([row.power for row in sources])
         just_heard = time_s - tracks.time_s < 1.5 * self._frame_s
         is_tail = just_heard & (power[:, None] < TAIL * tracks.power)
+        is_spill = (is_tail & (odds > 1) & (power[:, None] < _SPILL * tracks.power)).any(axis=1)
+        odds[is_spill] = 0
         # The level chooses between rows that the place allows, and never rules one out.
         change_db = 10 * np.log10((power[:, None] + 1e-300) / (tracks.power + 1e-300))
         rows, matched = _assigned(1 + (odds * ~is_tail - 1) / (1 + (change_db / _SWING_DB) ** 2))
@@ -107,7 +113,7 @@ class Tracker:
         for row in np.flatnonzero((odds * is_tail > 1).any(axis=1)):
             identities[row] = tracks.identity[(odds * is_tail)[row].argmax()]
         identities[rows] = tracks.identity[matched]
-        new = identities < 0
+        new = (identities < 0) & ~is_spill
         born = self._born(time_s, places[new], noise[new], power[new])
         identities[new] = born.identity
         self._tracks = tracks.joined(born)

@@ -15,7 +15,8 @@ _OFFSETS = np.linspace(-0.5, 0.5, 201)  # of a tone from its nearest bin
 _PROMINENT = 10.0  # times the bins beside a main lobe, less what the tone itself leaks there
 _MOST_TONES = 64
 _REACH = 16  # bins; a Hann window leaks -80 dB that far
-_FAR_LOUDER = 30.0  # one snapshot of a flat spectrum seldom differs more
+_FAR_LOUDER = 10.0  # a few snapshots of a flat spectrum seldom differ more
+_LOW_BINS = 10  # up to here, the next bin's frequency differs by a tenth or more
 
 
 def with_leakage(spectra: Spectra) -> Spectra:
@@ -57,10 +58,12 @@ def _leakage(spectra: Spectra, blocks: Blocks) -> Leakage:
 
 
 def _from_far_louder(power: Real, bins: Index, blocks: Blocks) -> Real:
-    """What each bin takes in from beyond its neighbours, past the edge of a narrow noise."""
-    apart = np.r_[-_REACH:-1, 2 : _REACH + 1]
+    """What each bin takes in from far louder ones, as past the edge of a narrow noise."""
+    apart = np.r_[-_REACH:0, 1 : _REACH + 1]
     padded = np.zeros(bins[-1] + 2 * _REACH + 1)
     padded[bins + _REACH] = power
     excess = padded[bins[:, None] + _REACH + apart] - _FAR_LOUDER * power[:, None]
-    response = blocks.response(apart[:, None] - _OFFSETS[::20]).mean(axis=1)
+    # A neighbour's wavefront is nearly the bin's own, but for the lowest bins.
+    excess[:, abs(apart) == 1] *= np.minimum(_LOW_BINS / bins.clip(min=1), 1)[:, None] ** 2
+    response = blocks.response(apart[:, None] - _OFFSETS[::20]).max(axis=1)
     return np.minimum(excess.clip(min=0) @ response, power)

@@ -183,8 +183,10 @@ def test_a_background_from_outside_the_grid_is_no_poor_fit(tmp_path):
         sections = keys(**more) | {"method": {"name": "ibf"}}
         return " ".join(localize(take() + fan[1], sections).warnings)
 
-    assert "fit is poor" in warnings()
-    assert "fit is poor" not in warnings(background=str(tmp_path / "fan.wav"))
+    assert "from outside the grid" in warnings()
+    with_background = warnings(background=str(tmp_path / "fan.wav"))
+    assert "fit is poor" not in with_background
+    assert "from outside the grid" not in with_background
 
 
 @pytest.mark.parametrize("n_talkers", [1, 2, 3])

@@ -48,10 +48,10 @@ def test_files_go_to_the_cluster_and_survive_a_killed_worker(record, config, clu
         assert load_result(output).power.tobytes() == local.power.tobytes()
 
 
-@pytest.mark.parametrize("bands", ["null", "total"])
-def test_the_frequencies_of_one_job_go_to_the_cluster(record, config, cluster, bands):
+@pytest.mark.parametrize(("bands", "name"), [("null", "ibf"), ("total", "sbl")])
+def test_the_frequencies_of_one_job_go_to_the_cluster(record, config, cluster, bands, name):
     sets = ["--set", "spectrum.range_hz=[1000, 2500]", "--set", f"spectrum.bands={bands}"]
-    arguments = ["localize", record(), "-c", config, *sets, "--set", "method.name=ibf"]
+    arguments = ["localize", record(), "-c", config, *sets, "--set", f"method.name={name}"]
     succeed(*arguments, "-o", "local.h5", "--jobs", 1)
     before = cluster.scheduler.n_tasks
     succeed(*arguments, "-o", "remote.h5", "--scheduler", cluster.scheduler_address)

@@ -19,6 +19,9 @@ FALSE_ALARM_NATS = np.log(100)  # one map in a hundred may show what is not ther
 # The rms share by which a room's reverberation differs between directions. Few microphones can fit
 # that away with sources, and then cannot measure it. Set on the talkers' benchmark.
 _ANISOTROPY, _PATTERNS = 0.2, 6.0  # and how many independent patterns a band holds
+# Where a fixed error shows, the share of a signal that it can lend a copy, times the number of
+# channels. Set on random arrays of 12 microphones that differ by 0.7 dB.
+_MISMATCH = 0.35
 
 
 class Outputs(NamedTuple):
@@ -151,6 +154,9 @@ def emission_surprises(fit: Fit, null: Null, may_cohere: bool = False) -> Real:
             * (1e-3 if saturated(fit)[signal] else 1)
             / (2 - spare * fit.weights[:, signal].mean())
         )
+        if fit.weights[:, signal].mean() < 1 / 2:
+            shares = data.scale @ (power * squared(model.mixing[:, emitters, signal]))
+            nats *= shares * columns.shape[1] > _MISMATCH * shares.sum()
         # The loudest emitter is no copy. It counts in as many bins as the error differs in.
         looks = max(len(ratios) / fit.repetition[signal], 1)
         in_all = copies._replace(n_band=looks, n_looks=looks).surprise(ratios[:, [leader]])
