@@ -29,7 +29,8 @@ _PATIENCE = 3  # failures in a row that end it
 _PROMISING = 0.4  # of the surprise that is needed, for a source that others still hide
 _MATTERS, _DECISIVE = 1.3, 10.0  # factors by which the noise in a beam falls
 _NEIGHBOURS = 0.05  # an overlap
-_MOST_CANCELLED = 4.0  # the emitters' powers at the array, over that of their summed field
+_AMPLE_CHANNELS = 40
+_MOST_CANCELLED = 12.0  # the emitters' powers at the array, over that of their summed field
 
 
 class Judged(NamedTuple):
@@ -65,10 +66,12 @@ def find_sources(data: Data, candidates: Candidates) -> Found:
         return found
     repetition = min(np.r_[found.fit.repetition, rival.fit.repetition, 1].max(), len(data.scale))
     gain = _length(found.fit, candidates, repetition) - _length(rival.fit, candidates, repetition)
-    # The wider search has had more chances to match a fixed error, so it must leave none.
+    # The wider search has had more chances to match a fixed error, so it must leave none,
+    # or win by a margin that is larger the fewer channels there are.
+    margin = candidates.needed_nats * (_AMPLE_CHANNELS / len(data.halo)) ** 2
     is_exact = rival.fit.error_energy.sum() < found.fit.error_energy.sum() / _DECISIVE
     is_exact |= np.all(rival.fit.weights > 1 / 2) or np.all(found.fit.weights == 1)
-    return rival if gain > 0 and is_exact else found
+    return rival if gain > (0 if is_exact else margin) else found
 
 
 def _coherent_rival(fit: Fit, candidates: Candidates) -> Model | None:

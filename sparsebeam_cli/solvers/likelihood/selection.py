@@ -22,6 +22,7 @@ _ANISOTROPY, _PATTERNS = 0.2, 6.0  # and how many independent patterns a band ho
 # Where a fixed error shows, the share of a signal that it can lend a copy, times the number of
 # channels. Set on random arrays of 12 microphones that differ by 0.7 dB.
 _MISMATCH = 0.35
+_FAILED = 1e-3  # a factor, so that the weakest can still be dropped first
 
 
 class Outputs(NamedTuple):
@@ -147,16 +148,13 @@ def emission_surprises(fit: Fit, null: Null, may_cohere: bool = False) -> Real:
         copies, leader = null.copies[signal], np.argmax(data.scale @ energy)
         # Copies that are placed together match a fixed error, or one snapshot's noise, better than
         # each would alone. They must do up to twice as well, and leave a value to be tested on.
-        spare = copies.dof / columns.shape[1] if data.n_snapshots < 2 else 1
+        is_fixed = 1 - fit.weights[:, signal].mean() * (data.n_snapshots >= 2)
         alone = copies.surprise(ratios)
-        nats = (
-            alone
-            * (1e-3 if saturated(fit)[signal] else 1)
-            / (2 - spare * fit.weights[:, signal].mean())
-        )
+        nats = alone / (1 + is_fixed * (1 - copies.dof / columns.shape[1]))
+        nats *= _FAILED if saturated(fit)[signal] else 1
         if fit.weights[:, signal].mean() < 1 / 2:
             shares = data.scale @ (power * squared(model.mixing[:, emitters, signal]))
-            nats *= shares * columns.shape[1] > _MISMATCH * shares.sum()
+            nats[shares * columns.shape[1] < _MISMATCH * shares.sum()] *= _FAILED
         # The loudest emitter is no copy. It counts in as many bins as the error differs in.
         looks = max(len(ratios) / fit.repetition[signal], 1)
         in_all = copies._replace(n_band=looks, n_looks=looks).surprise(ratios[:, [leader]])
