@@ -23,6 +23,7 @@ _ECHO_COHERENCE = 0.1  # an echo that is half a Hann block late has 0.03
 _LATE_MATCH = 0.17  # of coherence at one delay. Below it real talkers go, on the talkers' benchmark
 _ECHO_DELAY_S = 1e-3  # from here on the ear too gives a sound the place of its first arrival
 SAME_PLACE = 0.96  # the squared overlap of wavefronts that differ by a tenth of Rayleigh's limit
+_CANCELLING = 0.5  # of the power that two points would have if they were incoherent
 _NEIGHBOURS = 2.0  # beams, as one that is steered 60 degrees off the axis is twice as wide
 _TOLD_DISTANCE = 0.15  # the largest relative error of a distance that is listed
 
@@ -77,6 +78,12 @@ def sort_out(
         n_bins=n_bins,
     )
     return Sorted(places, listed, ~inside)
+
+
+def cancelling(places: FittedPlaces, csm: Complex) -> Mask:
+    """(K, K): points that cancel at the array. Each alone has a level that nobody measured."""
+    powers = csm.diagonal().real
+    return 2 * (csm * places.overlaps.T).real < (_CANCELLING - 1) * np.add.outer(powers, powers)
 
 
 def _unit(columns: Complex) -> Complex:

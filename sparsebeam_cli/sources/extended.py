@@ -7,7 +7,7 @@ chain is one source, unless the data shows the gaps in it.
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, FittedPlaces, Index, Mask, Real
-from sparsebeam_cli.fitting.places import SAME_PLACE
+from sparsebeam_cli.fitting.places import SAME_PLACE, cancelling
 from sparsebeam_cli.physics.peaks import components
 from sparsebeam_cli.solvers.matrices import squared
 
@@ -17,16 +17,13 @@ _HIDDEN_GAP = 6.0  # in units of the output that would just pass the test
 _COHERENT = 0.8
 _TAPERED = 10 ** (-9 / 10)  # like _EVEN, along a line, whose ends the fit makes weaker
 _STRAIGHT = 0.08  # a point's distance from a line, over the line's length
-_CANCELLING = 0.5  # of the power that two points would have if they were incoherent
 
 
 def groups_of(places: FittedPlaces, csm: Complex, n_axes: int) -> list[Index]:
     """The points of each row, for the (K, K) CSM of their sound at the reference."""
     powers, overlaps = csm.diagonal().real, squared(places.overlaps)
     even = np.minimum.outer(powers, powers) > _EVEN * np.maximum.outer(powers, powers)
-    # Points that cancel at the array have levels that nobody measured.
-    together = 2 * (csm * places.overlaps.T).real < (_CANCELLING - 1) * np.add.outer(powers, powers)
-    together |= even & (overlaps > SAME_PLACE)
+    together = cancelling(places, csm) | even & (overlaps > SAME_PLACE)
     coherent = abs(csm) > _COHERENT * np.sqrt(np.outer(powers, powers))
     coherent &= np.isfinite(places.gap_snr)
     # Chance seldom puts four points in a row, unless the grid is a line itself.

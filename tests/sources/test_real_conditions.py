@@ -84,11 +84,12 @@ def test_a_source_off_the_plane_is_one_row_at_its_distance(z_m):
 
 def test_a_dipole_in_the_plane_is_one_row_and_no_louder_than_the_microphones():
     signal = noise(np.random.default_rng(0), 3700, 4300)
-    samples = from_point(signal, [-0.118, 0.06, 1]) - from_point(signal, [-0.122, 0.06, 1])
+    samples = from_point(signal, [-0.128, 0.06, 1]) - from_point(signal, [-0.132, 0.06, 1])
     samples /= samples.std()
-    (row,) = run(samples, SPIRAL_M, PLANE, THIRD).sources
-    assert [row["x_m"], row["y_m"]] == pytest.approx([-0.12, 0.06], abs=0.01)
-    assert row["power"] < samples.var(axis=0).max()
+    result = run(samples, SPIRAL_M, PLANE, THIRD)
+    (row,) = result.sources
+    assert [row["x_m"], row["y_m"]] == pytest.approx([-0.13, 0.06], abs=0.01)
+    assert max(row["power"], result.power.max()) < samples.var(axis=0).max()
 
 
 @pytest.fixture

@@ -9,6 +9,8 @@ from sparsebeam_cli.datatypes import Complex, Estimate, FilterField, Index, Real
 from sparsebeam_cli.estimators.bayesian.apertures import initial_aperture
 from sparsebeam_cli.estimators.bayesian.options import Bbf, Bf, Ibf, Sbl
 from sparsebeam_cli.fitting.band import fit_band
+from sparsebeam_cli.fitting.places import cancelling
+from sparsebeam_cli.physics.peaks import components
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.ibf import iterate, posterior
 from sparsebeam_cli.solvers.matrices import diagonal, squared
@@ -71,7 +73,11 @@ def _by_groups(
 def _evidence(options: Bf, problem: Problem) -> Iterator[Estimate]:
     grid = problem.grid
     fit = fit_band(problem, options.noise, initial_aperture(options.aperture, grid) > 0)
-    cells, in_cell = np.unique(fit.bins[0].places.cells, return_inverse=True)
+    places = fit.bins[0].places
+    cells = places.cells.copy()
+    for group in components(cancelling(places, np.sum([each.csm for each in fit.bins], axis=0))):
+        cells[group] = cells[group[0]]
+    cells, in_cell = np.unique(cells, return_inverse=True)
     rows = (np.arange(len(cells))[:, None] == in_cell) @ fit.amplitudes
     powers = np.zeros((len(rows), grid.size))
     powers[:, cells] = np.vecdot(rows, rows).real
