@@ -23,10 +23,10 @@ def fitted_sources(problem: Problem, bins: Sequence[FittedBin], weights: Real) -
     csms = np.array([each.csm for each in bins])
     csm = np.tensordot(weights, csms, 1)
     powers = csm.diagonal().real
-    unit = powers + 1e-300  # the squares of powers could overflow
-    variances = weights**2 @ ([each.errors for each in bins] / unit) ** 2
+    unit = powers.max(initial=1e-300)  # the squares of powers could overflow
+    variances = weights**2 @ (np.array([each.errors for each in bins]) / unit) ** 2
     variances *= np.minimum(places.repetition, len(bins))
-    variances += abs(places.shared_variance)
+    variances += abs(places.shared_variance) * (powers / unit) ** 2
     variances += _window_variance(problem.spectra, weights[:, None] * diagonal(csms).real / unit)
     least = fitted_floor(problem.spectra, bins, weights) if len(bins) < places.n_bins else 0
     gains = problem.column_norms[:, places.cells] ** 2 / len(problem.model.mics_m)
@@ -38,7 +38,7 @@ def fitted_sources(problem: Problem, bins: Sequence[FittedBin], weights: Real) -
         if len(group) > 1:
             row = extended_row(grid, places.coordinates[group], powers[group], power)
         else:
-            errors = places.errors[first], power * np.sqrt(variances[first])
+            errors = places.errors[first], unit * np.sqrt(variances[first])
             row = point_row(grid, places.coordinates[first], power, *errors)
         row.details["distance_m"] = float(np.average(places.distance_m[group], 0, powers[group]))
         rows.append(row)

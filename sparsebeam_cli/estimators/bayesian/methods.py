@@ -86,11 +86,11 @@ def _evidence(options: Bf, problem: Problem) -> Iterator[Estimate]:
         loop = Ibf(
             name="ibf",
             aperture=options.aperture,
-            noise="white" if options.noise == "auto" else options.noise,
+            noise=options.noise,
             prior="generalized-gaussian",
             p=_RADIATING_P,
         )
-        monopoles = [each.field for each in _focus(loop, problem)] if len(cells) else monopoles
+        monopoles = [each.field for each in _focus(loop, problem)]
     measured = problem.spectra.channel_power.mean(axis=1)
     per_bin = zip(fit.bins, rows, powers, problem.column_norms, monopoles, measured, strict=True)
     for fitted, own, power, norms, radiating, whole in per_bin:
@@ -116,7 +116,9 @@ def _focus(options: Bf, problem: Problem) -> Iterator[Estimate]:
     power = spectra.channel_power.mean(axis=1)
     data = spectra.factor / np.sqrt(power)[:, None, None]
     whitener: Complex = np.tile(np.eye(data.shape[1], dtype=complex), (len(data), 1, 1))
-    if options.noise != "white" or problem.background is not None:
+    # A near field that no few points explain is the source's own, and must not count as noise.
+    is_white = options.noise == "white" or (options.noise == "auto" and problem.radiates)
+    if not is_white or problem.background is not None:
         noise = fit_band(problem, options.noise, aperture > 0, keep_noise=True).noise_csm
         noise /= diagonal(noise).real.mean(axis=1)[:, None, None]
         whitener = np.linalg.inv(np.linalg.cholesky(noise))
