@@ -15,18 +15,14 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from sparsebeam_cli.estimators.focusing_start import scaled
-from sparsebeam_cli.solvers.evidence_loop import Band, blocks, posterior
-from sparsebeam_cli.solvers.evidence_scan import Residual, Search, scan
 
 from benchmarks import speed_inputs
 from benchmarks.timing import compile_to_bytecode, run, timed
 from sparsebeam_cli import localize
 from sparsebeam_cli.estimators.registry import METHODS
-from sparsebeam_cli.physics.grids import positions
 from sparsebeam_cli.pipeline.workers import one_blas_thread
 from sparsebeam_cli.spectra.frames import _add_products
-from tests.truth import SPEED_M_S, delayed, gaussian, problem_of, ring, spiral, steps
+from tests.truth import SPEED_M_S, delayed, ring, spiral
 
 POINTS = [
     {"x_m": -0.213, "y_m": 0.117, "z_m": 1, "level_db": 70},
@@ -206,25 +202,6 @@ def kernels():
         parts = np.random.default_rng(0).random((bins, 2, count, mics), np.float32)
         add = partial(_add_products, np.zeros((1, bins, mics, mics)), parts, bins, 0)
         row("CSM sums", 4 * bins * count * mics**2 / timed(add, 101)[0] / 1e9)
-        focusing_kernels()
-
-
-def focusing_kernels(bins=8):
-    """Only the products with the transfer matrix count as work, against all of the step's time."""
-    rng, mics_m, axis_m = np.random.default_rng(0), spiral(), steps(-0.5, 0.5, 0.025)
-    snapshots, grid = gaussian(rng, bins, len(mics_m), 200), positions(axis_m, axis_m, 1.0)
-    given = scaled(problem_of(snapshots, 2000 + 50.0 * np.arange(bins), mics_m, grid))
-    each_alone = np.arange(bins)[:, None]
-    two_products = 2 * 8 * bins * len(mics_m) ** 2 * grid.size / 1e9
-    whitener = gaussian(rng, bins, 1, len(mics_m), len(mics_m))
-    residual = Residual(whitener, given.data[:, None], *np.ones((2, bins, 1)))
-    search = Search(given.transfers, grid.edges, np.ones(grid.size, bool))
-    seconds, _ = timed(partial(scan, residual, each_alone, search, 200), 21)
-    row("IBF, a scan of the grid (single precision)", two_products / seconds)
-    band = Band(given.data, np.ones((bins, len(mics_m))), given.transfers, each_alone)
-    (block,) = blocks(band, np.tile(np.arange(grid.size), (bins, 1)))
-    seconds, _ = timed(partial(posterior, block, np.ones((bins, grid.size))), 21)
-    row("IBF, a step on the whole grid (double precision)", two_products / seconds)
 
 
 PARTS = {
