@@ -29,8 +29,8 @@ _PATIENCE = 3  # failures in a row that end it
 _PROMISING = 0.4  # of the surprise that is needed, for a source that others still hide
 _MATTERS, _DECISIVE = 1.3, 10.0  # factors by which the noise in a beam falls
 _NEIGHBOURS = 0.05  # an overlap
-_AMPLE_CHANNELS = 40
-_MOST_CANCELLED = 12.0  # the emitters' powers at the array, over that of their summed field
+_AMPLE_CHANNELS = 40  # set on the accuracy study
+_MOST_CANCELLED = 4.0  # the emitters' powers at the array, over that of their summed field
 
 
 class Judged(NamedTuple):
