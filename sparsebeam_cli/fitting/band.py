@@ -14,8 +14,9 @@ from sparsebeam_cli.solvers.likelihood import estimates, moves
 from sparsebeam_cli.solvers.likelihood.model import Data, Fit
 from sparsebeam_cli.solvers.likelihood.proposals import Candidates
 from sparsebeam_cli.solvers.likelihood.scoring import refine
-from sparsebeam_cli.solvers.likelihood.search import Found, Judged, find_sources, overlaps
-from sparsebeam_cli.solvers.matrices import diagonal
+from sparsebeam_cli.solvers.likelihood.search import Found, find_sources
+from sparsebeam_cli.solvers.likelihood.selection import measure_null, scan
+from sparsebeam_cli.solvers.matrices import diagonal, squared_overlaps
 from sparsebeam_cli.solvers.row_blocks import row_blocks
 
 # Bins times channels in the search. It sets the cost, and more gains little on the field benchmark.
@@ -65,11 +66,13 @@ def fit_band(
     if is_tone.any() and not is_tone.all():
         # In its few bins, a tone from elsewhere can pass for the error of a faint noise.
         tones = search(searched[is_tone])[0].fit
-        match = overlaps(tones.wavefronts.columns, found.fit.wavefronts.columns[is_tone])
+        match = squared_overlaps(
+            tones.wavefronts.columns[-1], found.fit.wavefronts.columns[is_tone][-1]
+        )
         if not len(match) or np.any(match.max(axis=1, initial=0) < SAME_PLACE):
             rest = search(searched[~is_tone])[0].fit
             fit = Fit(found.fit.data, moves.joined(tones.model, rest.model, is_tone))
-            found = found._replace(fit=fit, null=Judged.of(fit, candidates).null)
+            found = found._replace(fit=fit, null=measure_null(fit, scan(fit, candidates.sample)))
     kinds = sort_out(problem.model, sources, found, candidates.needed_nats, allowed, n_bins)
     some_cells = candidates.columns[..., on_grid[:: 1 + len(on_grid) // _SAMPLED_CELLS]]
 

@@ -14,7 +14,7 @@ from sparsebeam_cli.solvers.likelihood.model import Fit
 from sparsebeam_cli.solvers.likelihood.proposals import DYNAMIC_RANGE
 from sparsebeam_cli.solvers.likelihood.search import Found
 from sparsebeam_cli.solvers.likelihood.selection import least_excess, main_signals
-from sparsebeam_cli.solvers.matrices import diagonal, squared
+from sparsebeam_cli.solvers.matrices import diagonal, squared, unit_norm
 
 # An echo copies a louder source, and lies further off the grid than that: by this many radians, or
 # by this much in the logarithm of its distance. 20 % before and behind a plane differ by 0.4.
@@ -47,11 +47,13 @@ def sort_out(
     on = project(grid, sources.starts, model.origins, positions_m)
     inside = on.inside & allowed[on.cells]
     powers = fit.data.scale @ diagonal(model.source_csm).real
-    unit = _unit(fit.wavefronts.columns)
+    unit = unit_norm(fit.wavefronts.columns)
     overlaps = (unit.conj().mT @ unit).mean(axis=0)
     echoes = _echoes(fit, sources, on.off)
     if grid.plane_waves and len(unit.T):
-        unit = _unit(problem_model.at(points_of(grid, on.bounded)).transfer(sources.frequency_hz))
+        unit = unit_norm(
+            problem_model.at(points_of(grid, on.bounded)).transfer(sources.frequency_hz)
+        )
         echoes |= (squared((unit.conj().mT @ unit).mean(axis=0)) > SAME_PLACE) & (
             squared(overlaps) < SAME_PLACE
         )
@@ -84,10 +86,6 @@ def cancelling(places: FittedPlaces, csm: Complex) -> Mask:
     """(K, K): points that cancel at the array. Each alone has a level that nobody measured."""
     powers = csm.diagonal().real
     return 2 * (csm * places.overlaps.T).real < (_CANCELLING - 1) * np.add.outer(powers, powers)
-
-
-def _unit(columns: Complex) -> Complex:
-    return columns / np.linalg.norm(columns, axis=1, keepdims=True)
 
 
 def _echoes(fit: Fit, sources: Sources, off: Real) -> Mask:

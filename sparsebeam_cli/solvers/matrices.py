@@ -20,6 +20,16 @@ def squared(values: Complex | Real) -> Real:
     return values.real**2 + values.imag**2
 
 
+def unit_norm(columns: Complex) -> Complex:
+    """(..., M, K) columns, each scaled to a norm of 1."""
+    return columns / np.linalg.norm(columns, axis=-2, keepdims=True)
+
+
+def squared_overlaps(first: Complex, second: Complex) -> Real:
+    """|a^H b|^2 / (|a|^2 |b|^2) for each column a of one matrix and b of the other."""
+    return squared(unit_norm(first).conj().T @ unit_norm(second))
+
+
 def column_products(left: Complex, right: Complex) -> Real:
     """Re(l^H r) for each pair of columns of (..., M, N) arrays whose rows are contiguous."""
     both = np.einsum("...mn,...mn->...n", left.view(left.real.dtype), right.view(right.real.dtype))

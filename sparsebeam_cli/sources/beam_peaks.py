@@ -20,7 +20,7 @@ from sparsebeam_cli.fitting.peaks import judge_peaks
 from sparsebeam_cli.physics.peaks import peaks, points_of, summits
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.likelihood.proposals import DYNAMIC_RANGE
-from sparsebeam_cli.solvers.matrices import squared
+from sparsebeam_cli.solvers.matrices import squared_overlaps
 from sparsebeam_cli.sources.points import fitted_floor
 from sparsebeam_cli.sources.rows import point_row
 from sparsebeam_cli.sources.tones import with_whole_tones
@@ -76,8 +76,7 @@ def _by_the_fit(problem: Problem, points: Real) -> tuple[Mask, float]:
     bins, centre_hz = fit_band(problem).bins, problem.spectra.frequency_hz.mean()
     found = points_of(problem.grid, bins[0].places.coordinates)
     columns = problem.model.at(np.r_[points, found]).transfer(centre_hz)
-    columns = columns / np.linalg.norm(columns, axis=0)
-    overlaps = squared(columns[:, : len(points)].conj().T @ columns[:, len(points) :])
+    overlaps = squared_overlaps(columns[:, : len(points)], columns[:, len(points) :])
     floor_power = fitted_floor(problem.spectra, bins, np.full(len(bins), 1 / len(bins)))
     return overlaps.max(axis=1, initial=0) > 1 / 2, floor_power
 

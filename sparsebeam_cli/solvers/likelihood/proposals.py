@@ -7,7 +7,7 @@ import numpy as np
 from sparsebeam_cli.datatypes import Complex, Mask, Real
 from sparsebeam_cli.solvers.likelihood.model import Fit
 from sparsebeam_cli.solvers.likelihood.selection import FALSE_ALARM_NATS, Null, scan, surprise
-from sparsebeam_cli.solvers.matrices import diagonal, squared
+from sparsebeam_cli.solvers.matrices import diagonal, squared, unit_norm
 
 # Microphones and their positions are seldom known well enough for a source that is further down.
 DYNAMIC_RANGE = 10 ** (-27 / 10)
@@ -95,8 +95,7 @@ def _by_chance(fit: Fit, ratios: Real, n_each: float) -> Real:
 
 def _apart(fit: Fit, columns: Complex, count: int) -> list[int]:
     """The first of (M, n) columns of the last bin, and each next that overlaps with none before."""
-    unit = fit.whitener[-1] @ columns
-    unit /= np.linalg.norm(unit, axis=0)
+    unit = unit_norm(fit.whitener[-1] @ columns)
     chosen, left = [0], np.ones(len(unit.T), bool)
     while len(chosen) < count:
         left &= squared(unit[:, chosen[-1]].conj() @ unit) < _APART

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Complex, Mask, Real
+from sparsebeam_cli.datatypes import Mask, Real
 from sparsebeam_cli.solvers.likelihood import moves
 from sparsebeam_cli.solvers.likelihood.coherent import fewest_points
 from sparsebeam_cli.solvers.likelihood.model import UNCORRELATED, Data, Fit, Model
@@ -20,7 +20,7 @@ from sparsebeam_cli.solvers.likelihood.selection import (
     saturated,
     scan,
 )
-from sparsebeam_cli.solvers.matrices import squared
+from sparsebeam_cli.solvers.matrices import squared, squared_overlaps
 
 _MOST_SOURCES = 24
 _RESHAPINGS = 4
@@ -169,17 +169,12 @@ def _pruned(fit: Fit, rounds: int, candidates: Candidates) -> Found:
 
 def _failing(judged: Judged, needed: float) -> Mask:
     """(K, J). Of neighbours only the weakest, since the others may pass without it."""
-    near = overlaps(judged.fit.wavefronts.columns, judged.fit.wavefronts.columns) > _NEIGHBOURS
+    columns = judged.fit.wavefronts.columns[-1]
+    near = squared_overlaps(columns, columns) > _NEIGHBOURS
     rivals = np.where(near, judged.surprises.min(axis=1, initial=np.inf), np.inf)
     rivals = rivals.min(axis=1, initial=np.inf)[:, None]
     weakest = judged.surprises <= judged.surprises.min(axis=0, initial=np.inf)
     return (judged.surprises < needed) & (judged.surprises <= rivals) & weakest
-
-
-def overlaps(first: Complex, second: Complex) -> Real:
-    """Of two sets of (F, M, K) columns, squared, in the last bin."""
-    units = [each[-1] / np.linalg.norm(each[-1], axis=0) for each in (first, second)]
-    return squared(units[0].conj().T @ units[1])
 
 
 def _settled(fit: Fit) -> Fit:
