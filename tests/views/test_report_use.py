@@ -94,7 +94,7 @@ def test_a_summed_map_is_hovered_zoomed_and_come_back_to(tab, machine):
         page.set_viewport_size(DESKTOP)
 
         page.goto("about:blank")
-        page.evaluate("history.back()")
+        page.go_back(wait_until="commit")
         page.wait_for_selector("#map-detail:has-text('126 Hz')")
         assert page.input_value("#band-slider") == "2"
         assert page.input_value("#band").startswith("126 Hz")
