@@ -132,7 +132,8 @@ class Grid:
 
     @property
     def plane_waves(self) -> bool:
-        return self.kind in ("directions", "broadside")
+        is_listed = self.kind == "points" and "azimuth_deg" in self.coordinates
+        return is_listed or self.kind in ("directions", "broadside")
 
     @cached_property
     def points(self) -> Real:
@@ -144,14 +145,16 @@ class Grid:
         if self.array_frame is not None:
             angle = np.radians(coordinates["angle_deg"])
             return np.stack([np.sin(angle), np.cos(angle)], axis=-1) @ self.array_frame
-        if self.kind == "directions":
+        if self.plane_waves:
             azimuth = np.radians(coordinates["azimuth_deg"])
             elevation = np.radians(coordinates["elevation_deg"])
             flat = np.cos(elevation)
             return np.stack(
                 [flat * np.cos(azimuth), flat * np.sin(azimuth), np.sin(elevation)], axis=-1
             )
-        return np.stack([coordinates[name] for name in ("x_m", "y_m", "z_m")], axis=-1)
+        names = self.coordinates if self.kind == "points" else ("x_m", "y_m", "z_m")
+        values = [coordinates[name] for name in names]  # a measured grid may have fewer than three
+        return np.stack(values + [0 * values[0]] * (3 - len(values)), axis=-1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,7 @@ from sparsebeam_cli.config.schema import Config
 from sparsebeam_cli.config.sections import Array, Calibrator, Input
 from sparsebeam_cli.config.validation import validate
 from sparsebeam_cli.errors import InputError
+from sparsebeam_cli.io.digests import file_sha256
 from sparsebeam_cli.io.tables.calibration import read_calibration, refuse_decibels
 from sparsebeam_cli.io.tables.coordinates import Points
 from sparsebeam_cli.io.tables.geometry import in_metres, read_geometry, read_points, size_doubt
@@ -88,7 +89,16 @@ def _refuse_implausible_size(geometry: Points, config: Config) -> None:
 
 def with_points_read(grid: Placed, document: Document) -> Placed:
     keys: dict[str, Any] = {"kind": grid.resolved_kind}
-    if grid.file is not None:
+    if grid.file is not None and grid.resolved_kind == "measured":
+        if not (path := document.locate(grid.file)).is_file():
+            raise InputError(f"There is no file {path} of transfer functions; check the path.")
+        keys |= {"file": str(path), "sha256": file_sha256(path)}
+        if grid.sha256 not in (None, keys["sha256"]):
+            raise InputError(
+                f"{path} has changed since grid.sha256 was recorded; put the original back, "
+                "or start a new run without that key."
+            )
+    elif grid.file is not None:
         points_m, faces = read_points(document.locate(grid.file))
         keys |= {"file": None, "points_m": points_m.tolist(), "faces": faces}
     return grid.model_copy(update=keys)

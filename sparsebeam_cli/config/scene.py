@@ -2,19 +2,22 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from sparsebeam_cli.config.document import ConfigSource, read_document
 from sparsebeam_cli.config.grid import GridSection
 from sparsebeam_cli.config.loading import with_points_read, with_positions_read
+from sparsebeam_cli.config.propagation import refuse_effects_on_measured
 from sparsebeam_cli.config.sections import Array, Frequencies, MediumSection
 from sparsebeam_cli.config.validation import validate
 from sparsebeam_cli.settings import NonNegative, Positive, Range, Section
 
 Interval = Annotated[list[NonNegative], Field(min_length=2, max_length=2)]
 Level = Annotated[float, Field(gt=-300, lt=300)]
+
+_PLACE_KEYS = ("x_m", "y_m", "z_m", "azimuth_deg", "elevation_deg", "angle_deg")
 
 
 class SceneSource(GridSection):
@@ -29,6 +32,15 @@ class SceneSource(GridSection):
     coherent: bool = True
     coherent_with: Annotated[int, Field(ge=0)] | None = None
     phase_deg: float = 0.0
+
+    @property
+    def place(self) -> dict[str, Any]:
+        """On a measured grid, these keys choose the nearest of the file's places."""
+        return self._given(_PLACE_KEYS)
+
+    @property
+    def _own_keys(self) -> tuple[str, ...]:
+        return super()._own_keys + _PLACE_KEYS * (self.resolved_kind == "measured")
 
     @model_validator(mode="after")
     def _one_place_and_level(self) -> Self:
@@ -76,6 +88,7 @@ class Scene(Section):
         if not self.sources and self.noise_db is None:
             raise ValueError("the scene is silent; add sources or noise_db")
         for index, source in enumerate(self.sources):
+            refuse_effects_on_measured(source, self.array, self.medium)
             if source.coherent_with is not None and source.coherent_with >= index:
                 raise ValueError("coherent_with must name an earlier source, counted from 0")
         return self

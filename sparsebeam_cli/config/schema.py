@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationInfo, model_validator
 
 from sparsebeam_cli.config.grid import GridSection
+from sparsebeam_cli.config.propagation import refuse_effects_on_measured
 from sparsebeam_cli.config.sections import Array, Input, MediumSection, Spectrum
 from sparsebeam_cli.estimators.options import Options
 from sparsebeam_cli.estimators.registry import DEFAULT_METHOD, METHODS
@@ -65,6 +66,27 @@ class Config(Section):
             if region.strip() in ("", ".") or not region.isprintable():
                 raise ValueError(f"the region name {region!r} cannot be stored; rename it")
         return self
+
+    @model_validator(mode="after")
+    def _a_measured_grid_stands_alone(self) -> Self:
+        if self.grid:
+            refuse_effects_on_measured(self.grid, self.array, self.medium)
+        if self.holography and self.is_measured:
+            raise ValueError(
+                "holography needs to know how a source radiates, and a measured grid only says "
+                "what reaches the microphones; use a grid of positions or points"
+            )
+        return self
+
+    @property
+    def is_measured(self) -> bool:
+        return self.grid is not None and self.grid.resolved_kind == "measured"
+
+    @property
+    def has_plain_waves(self) -> bool:
+        return not (
+            self.array.body or self.medium.reflectors or (self.grid and self.grid.dipole_axis)
+        )
 
     @property
     def leaves_choices(self) -> bool:

@@ -57,12 +57,13 @@ class Array(Section):
     positions: str | list[Annotated[list[float], Field(min_length=2, max_length=3)]] | None = None
     units: Literal["m", "cm", "mm", "in", "inch", "ft"] | None = None
     reference: Literal["centroid"] | Vector = "centroid"
+    body: Literal["rigid-sphere"] | None = None
 
     def reference_m(self, mics_m: Real) -> Real:
         return mics_m.mean(axis=0) if self.reference == "centroid" else np.array(self.reference)
 
 
-class ShearLayerPlane(Section):
+class Plane(Section):
     """The plane on which one coordinate has the given value."""
 
     x_m: float | None = None
@@ -71,9 +72,25 @@ class ShearLayerPlane(Section):
 
     @model_validator(mode="after")
     def _one_axis(self) -> Self:
-        if len(self.model_dump(exclude_none=True)) != 1:
+        if [self.x_m, self.y_m, self.z_m].count(None) != 2:
             raise ValueError("give one of x_m, y_m and z_m")
         return self
+
+    @property
+    def axis(self) -> int:
+        return [each is None for each in (self.x_m, self.y_m, self.z_m)].index(False)
+
+    @property
+    def at_m(self) -> float:
+        return self.x_m or self.y_m or self.z_m or 0.0
+
+
+class ReflectorPlane(Plane):
+    reflection: Annotated[float, Field(ge=-1, le=1)] = 1.0
+
+
+def _as_list(given: Any) -> Any:
+    return [given] if isinstance(given, int | float | dict) else given
 
 
 class MediumSection(Section):
@@ -82,7 +99,9 @@ class MediumSection(Section):
     temperature_c: Annotated[float, Field(gt=-100, lt=1500)] | None = None
     density_kg_m3: Positive | None = None
     mach: Vector | None = None
-    shear_layer: ShearLayerPlane | None = None
+    shear_layer: Plane | None = None
+    reflectors: Annotated[list[ReflectorPlane], BeforeValidator(_as_list)] | None = None
+    humidity_percent: Annotated[float, Field(ge=0, le=100)] | None = None
 
     @model_validator(mode="after")
     def _one_speed(self) -> Self:
@@ -90,9 +109,15 @@ class MediumSection(Section):
             raise ValueError("give sound_speed_m_s or temperature_c, not both")
         return self
 
-
-def _as_list(given: Any) -> Any:
-    return [given] if isinstance(given, int | float) else given
+    @model_validator(mode="after")
+    def _no_reflectors_face_each_other(self) -> Self:
+        axes = [each.axis for each in self.reflectors or ()]
+        if len(set(axes)) < len(axes):
+            raise ValueError(
+                "two parallel reflectors echo without end; keep the nearer one, "
+                "or give the room's transfer functions as a grid of kind: measured"
+            )
+        return self
 
 
 Frequencies = Annotated[
@@ -102,13 +127,16 @@ Frequencies = Annotated[
 ]
 
 
+Bands = Literal["octave", "third-octave", "sixth-octave", "twelfth-octave", "total"]
+
+
 class Spectrum(Section):
     block_size: Annotated[int, Field(ge=4, le=MAX_BLOCK_SIZE)] | None = None
     overlap: Annotated[float, Field(ge=0, le=0.95)] = 0.5
     window: Literal["hann", "rectangular", "hamming", "blackman", "flattop"] = "hann"
     frequencies_hz: Frequencies | None = None
     range_hz: Annotated[list[NonNegative], Field(min_length=2, max_length=2)] | None = None
-    bands: Literal["octave", "third-octave", "total"] | None = None
+    bands: Bands | None = None
     weighting: Literal["Z", "A", "C"] = "Z"
     frame_s: Positive | None = None
 

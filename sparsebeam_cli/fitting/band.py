@@ -8,6 +8,7 @@ from sparsebeam_cli.datatypes import Complex, FittedBin, Index, Mask, Real, Spec
 from sparsebeam_cli.fitting.data import Noise, likelihood_data, passbands, spread_bins
 from sparsebeam_cli.fitting.places import SAME_PLACE, Sorted, sort_out
 from sparsebeam_cli.fitting.starts import starts_for
+from sparsebeam_cli.fitting.tabulated import sources_for
 from sparsebeam_cli.fitting.wavefronts import Sources
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.likelihood import estimates, moves
@@ -47,7 +48,7 @@ def fit_band(
 
     def data_of(bins: slice | Index) -> tuple[Data, Sources]:
         part = problem.select(bins)
-        sources = Sources(grid, starts, *passbands(part.spectra))
+        sources = sources_for(grid, starts, *passbands(part.spectra))
         return likelihood_data(part, sources, noise), sources
 
     on_grid = np.flatnonzero(starts.cells >= 0)

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from sparsebeam_cli.datatypes import Index, Real, Spectra
-from sparsebeam_cli.physics.noise import diffuse_coherence, halo_coherence
+from sparsebeam_cli.physics.noise import halo_coherence
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.likelihood.model import (
     BACKGROUND,
@@ -56,7 +56,7 @@ def likelihood_data(problem: Problem, steering: Steering, noise: Noise = "auto")
         lower,
         upper,
         background,
-        diffuse_coherence(model.mics_m, passbands(spectra)[0], model.medium.sound_speed_m_s),
+        model.diffuse_coherence(passbands(spectra)[0]),
         *halo_coherence(model.mics_m),
         per_channel=noise in ("auto", "per-channel"),
     )

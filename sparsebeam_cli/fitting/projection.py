@@ -6,7 +6,9 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Grid, Index, Mask, Real
 from sparsebeam_cli.fitting.starts import Starts
-from sparsebeam_cli.physics.grids import tangents
+from sparsebeam_cli.physics.grids import neighbours, tangents
+from sparsebeam_cli.physics.measured import Measured
+from sparsebeam_cli.physics.peaks import places_of
 
 _FURTHEST_OFF = 1.2  # the chord of 74 degrees: so far above a circle, a source has no azimuth
 
@@ -36,6 +38,10 @@ def project(grid: Grid, starts: Starts, origins: Index, positions_m: Real) -> Pr
 
 
 def _one(grid: Grid, starts: Starts, origin: int, positions_m: Real) -> tuple[Any, ...]:
+    if isinstance(starts.model, Measured):  # its sources are on the grid
+        cell = starts.model.at_positions(positions_m[:1]).cells[0]
+        place = places_of(grid, cell)
+        return place + 0 * positions_m[:, :1], place, cell, True, 0.0
     sights = positions_m - starts.centre_m
     if grid.plane_waves:
         sights = sights / np.linalg.norm(sights, axis=1, keepdims=True)
@@ -97,10 +103,8 @@ def _positions(grid: Grid, starts: Starts, sights_m: Real, origin: int) -> tuple
         np.linalg.norm(from_cell_m[0] @ off) / np.linalg.norm(offsets_m[cell]) / starts.beam_rad
     )
     if grid.kind == "points":
-        neighbours = grid.edges[(grid.edges == cell).any(axis=1)].ravel()
-        step_m = np.linalg.norm(grid.points[neighbours] - grid.points[cell], axis=1).max(
-            initial=1e-9
-        )
+        steps_m = grid.points[neighbours(grid, cell)] - grid.points[cell]
+        step_m = np.linalg.norm(steps_m, axis=1).max(initial=1e-9)
         return coordinates, max(beside, np.linalg.norm(coordinates[0] - grid.points[cell]) / step_m)
     return coordinates, max(beside, _steps_past_the_ends(grid, coordinates[0]))
 

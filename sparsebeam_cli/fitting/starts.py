@@ -7,8 +7,11 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Grid, Index, Real
 from sparsebeam_cli.physics.array_shape import ArrayShape, array_shape
+from sparsebeam_cli.physics.measured import ALIKE, Measured
+from sparsebeam_cli.physics.medium import TOUCHING_M
 from sparsebeam_cli.physics.peaks import spread_cells
 from sparsebeam_cli.physics.propagation import Propagation
+from sparsebeam_cli.solvers.matrices import squared, unit_norm
 
 # Wavefronts that differ by d radians rms overlap by exp(-d^2). Between starts that are this far
 # apart a source keeps two thirds of its output, and is within the fitter's reach.
@@ -17,6 +20,7 @@ _BEAM_RAD = 1.9  # Rayleigh's limit
 _FEWEST_STEPS = 16  # across all directions, for an array that is small against the wavelength
 _MOST_DIRECTIONS = 2500
 _PROBING_MICS = 16
+_PROBED_CELLS = 32
 FAR = 1e6  # apertures, from where a wave is plane
 
 
@@ -29,6 +33,7 @@ class Starts(NamedTuple):
     n_beams: float  # on the grid
     beam_rad: float  # the angle between two
     model: Propagation  # for these places
+    is_smooth: bool = True  # whether the wavefronts between the places are known
 
     def sample(self, count: int) -> Index:
         """At most so many of the places, spread over all of them."""
@@ -47,7 +52,12 @@ def _starts(grid: Grid, model: Propagation, frequency_hz: float) -> Starts:
     mics_m, far_m = model.mics_m - centre_m, FAR * shape.aperture_m
     cells_m = far_m * grid.points if grid.plane_waves else grid.points - centre_m
     ranges_m = np.linalg.norm(cells_m, axis=1).clip(min=1e-3 * shape.aperture_m)
-    wavenumber = 2 * np.pi * frequency_hz / model.medium.sound_speed_m_s
+    if isinstance(model, Measured):
+        n_beams, is_smooth = _resolution(grid, model, frequency_hz)
+        every = cells_m / ranges_m[:, None], 1 / ranges_m, np.arange(grid.size)
+        return Starts(centre_m, shape, *every, n_beams, 0.0, model, is_smooth)
+    medium = model.medium
+    wavenumber = 2 * np.pi * frequency_hz / medium.sound_speed_m_s
     spread_rad = 2 * wavenumber * np.sqrt(np.mean((mics_m @ shape.principal_axes[0]) ** 2))
     spacing_rad = min(_SPACING_RAD, spread_rad / _FEWEST_STEPS)
     around = _around(shape, cells_m / ranges_m[:, None], spread_rad / spacing_rad)
@@ -55,11 +65,20 @@ def _starts(grid: Grid, model: Propagation, frequency_hz: float) -> Starts:
 
     # Each place's wavefront, in the three coordinates in which the wavefronts differ most.
     probes_m = mics_m[np.linspace(0, len(mics_m) - 1, min(len(mics_m), _PROBING_MICS)).astype(int)]
+    # An echo is what the microphones' images hear.
+    echoes_m = [(probes_m + centre_m) * each.signs + each.shift_m for each in medium.images]
+    probes_m = np.vstack([probes_m, *(each - centre_m for each in echoes_m)])
     paths_m = np.array([np.linalg.norm(places_m - each, axis=1) for each in probes_m])
     phases = (paths_m - paths_m.mean(axis=0)) * (wavenumber / np.sqrt(len(probes_m)))
     phases = np.linalg.eigh(np.cov(phases)).eigenvectors[:, -3:].T @ phases
-    kept = np.unique(_boxes(phases / spacing_rad), return_index=True)[1]
-    kept.sort()
+    # In a reflector a wavefront has no slope that could lead out of it.
+    is_clear = np.ones(len(places_m), bool)
+    for plane in medium.reflectors:
+        points = places_m / far_m if grid.plane_waves else places_m + centre_m
+        clear = plane.heights(points, grid.plane_waves) > TOUCHING_M
+        is_clear &= clear | ((np.arange(len(clear)) < grid.size) & ~clear[: grid.size].any())
+    kept = np.flatnonzero(is_clear)
+    kept = np.sort(kept[np.unique(_boxes(phases[:, kept] / spacing_rad), return_index=True)[1]])
     n_beams = len(np.unique(_boxes(phases[:, : grid.size] / _BEAM_RAD)))
     ranges_m = np.linalg.norm(places_m[kept], axis=1).clip(min=1e-3 * shape.aperture_m)
     return Starts(
@@ -72,6 +91,15 @@ def _starts(grid: Grid, model: Propagation, frequency_hz: float) -> Starts:
         2 * _BEAM_RAD / spread_rad,
         model.at_positions(places_m[kept] + centre_m),
     )
+
+
+def _resolution(grid: Grid, model: Measured, frequency_hz: float) -> tuple[float, bool]:
+    """How many of a table's places can be told apart, and whether neighbours are alike."""
+    columns = unit_norm(model.transfer(frequency_hz * np.array([0.5, 0.7, 0.9]), single=True))
+    some = np.unique(spread_cells(grid.size, _PROBED_CELLS))
+    n_alike = (squared(columns[..., some].conj().mT @ columns).mean(axis=0) > ALIKE).sum(axis=1)
+    overlaps = squared(np.vecdot(columns.mT[:, grid.edges[:, 0]], columns.mT[:, grid.edges[:, 1]]))
+    return grid.size * float(np.mean(1 / n_alike)), overlaps.sum() > ALIKE * overlaps.size
 
 
 def _boxes(coordinates: Real) -> Index:

@@ -14,14 +14,14 @@ import numpy as np
 from sparsebeam_cli.datatypes import Complex, Grid, Index, Mask, Real
 from sparsebeam_cli.fitting.starts import FAR, Starts
 from sparsebeam_cli.physics.grids import tangents
+from sparsebeam_cli.physics.noise import PASSBAND_NODES, PASSBAND_WEIGHTS
 from sparsebeam_cli.solvers.likelihood.model import Wavefronts
 
 N_OFFSETS = 6
 # A place and three beside it. Derivatives must hold for any propagation, so none is written out.
 PROBES = 1e-5 * np.eye(4, 3, -1)
 _NEAREST = 4.0  # times its first nearness
-# Gauss and Hermite's three points, for the mean over a bin's bell-shaped passband.
-_NODES, _WEIGHTS = np.sqrt(3) * np.array([0, -1, 1]), np.array([4, 1, 1]) / 6
+_MOST_GROWTH = 2.0  # nepers, of a wavefront that is carried on from beside a null
 
 
 class _Chart(NamedTuple):
@@ -56,23 +56,29 @@ class Sources:
             np.r_[places_m, inward_m].reshape(-1, 3) if excess.any() else places_m.reshape(-1, 3)
         )
         columns = model.transfer(bins_hz).reshape(n_bins, n_mics, -1, 4)
+        centre = columns[:, :, :count, 0]
+        onward: Complex | Real = np.ones((1, 1, 1))
         if excess.any():
-            columns = (
-                columns[:, :, :count] * (columns[:, :, :count] / columns[:, :, count:]) ** excess
+            growth = excess * np.log(
+                (columns[:, :, :count] + 1e-30) / (columns[:, :, count:] + 1e-30)
             )
-        slopes, columns = (columns[..., 1:] - columns[..., :1]) / PROBES[1, 0], columns[..., 0]
+            growth.real = growth.real.clip(-_MOST_GROWTH, _MOST_GROWTH)
+            growth = np.exp(growth)
+            columns, onward = columns[:, :, :count] * growth, growth[..., 0]
         tilts = self._tilts(origins, places_m[:, 0])
         pattern = 1 + np.vecdot(tilts, offsets[:, 3:])
-        slopes = np.concatenate([slopes * pattern[..., None], columns[..., None] * tilts], axis=3)
-        columns = columns * pattern
-        if not widths_hz.any():
-            return Wavefronts(columns, slopes, np.zeros((n_bins, 0, n_mics, count), complex))
-        nodes_hz = bins_hz[:, None] + widths_hz[:, None] * _NODES
-        centre, below, above = model.transfer(nodes_hz, 4 * np.arange(count)).swapaxes(0, 1)
-        below, above = (_relative(each, centre) for each in (below, above))
-        mean = _WEIGHTS[0] + _WEIGHTS[1] * (below + above)
-        modes = np.stack([(above - below) / 12**0.5, (above + below - 2) / 18**0.5], axis=1)
-        return Wavefronts(columns * mean, slopes * mean[..., None], columns[:, None] * modes)
+        mean, modes = centre, np.zeros((n_bins, 0, n_mics, count), complex)
+        kept = np.ones((n_bins, 1, 1))  # of the slopes, by the mean over the bin
+        if widths_hz.any():
+            nodes_hz = bins_hz[:, None] + widths_hz[:, None] * PASSBAND_NODES[1:]
+            mean, modes = _smeared(centre, model.transfer(nodes_hz, 4 * np.arange(count)))
+            kept = np.minimum(abs(mean) / (abs(centre) + 1e-30), 1)
+        slopes = np.empty((n_bins, n_mics, count, N_OFFSETS), complex)
+        moved = columns[..., 1:] - columns[..., :1]
+        np.multiply(moved, (kept * (pattern / PROBES[1, 0]))[..., None], out=slopes[..., :3])
+        np.multiply((mean * onward)[..., None], tilts, out=slopes[..., 3:])
+        factor = pattern * onward
+        return Wavefronts(mean * factor, slopes, modes * factor[:, None])
 
     @cached_property
     def along_the_grid(self) -> Mask:
@@ -87,7 +93,7 @@ class Sources:
         """For (K, P, 3) offsets, in metres. A plane wave's source is very far away."""
         if not len(origins):
             return offsets
-        return self._placed(origins, offsets)[0]
+        return self.starts.model.medium.in_front(self._placed(origins, offsets)[0])
 
     def _placed(self, origins: Index, offsets: Real) -> tuple[Real, Real, Real]:
         """For (K, P, 3) offsets: the nearest possible positions, others a little further inside
@@ -114,14 +120,14 @@ class Sources:
         excess = beyond.sum(axis=0)
         inward = beyond / np.maximum(excess, 1e-100) * 1e-2
         placed = []
-        for back in (0 * inward, inward):
+        for back in (0 * inward, inward)[: 1 + bool(excess.any())]:
             if self._folds:
                 within = np.minimum(radius, 1) - back[1]
                 rise = np.copysign(np.sqrt(1 - within**2), heights + 1e-9 * self._side)
                 directions = flat * (within / radius)[..., None] + rise[..., None] * normal
             near = nearness.clip(least, _NEAREST * unit) + back[0] * unit
             placed.append(starts.centre_m + directions / near[..., None])
-        return placed[0], placed[1], excess * 1e2
+        return placed[0], placed[-1], excess * 1e2
 
     @cached_property
     def _turns(self) -> bool:
@@ -182,10 +188,16 @@ class Sources:
         return turns / np.sqrt(np.mean(turns**2, axis=(0, 2)) + 1e-20)[:, None]
 
 
-def _relative(columns: Complex, centre: Complex) -> Complex:
-    """columns / centre, without the phase that all microphones share."""
-    shared = np.sign(np.vecdot(columns.mT, centre.mT))
-    return columns / centre * shared[:, None]
+def _smeared(centre: Complex, beside: Complex) -> tuple[Complex, Complex]:
+    """The mean of (F, M, K) columns over their bins, and two further modes, (F, 2, M, K).
+
+    `beside` are the columns at the other two nodes. The phase that all microphones share goes.
+    """
+    shared = np.sign(np.vecdot(beside.mT, centre.mT[:, None]))
+    below, above = (beside * shared[:, :, None]).swapaxes(0, 1)
+    bend = above + below - 2 * centre
+    modes = np.stack([(above - below) * 12**-0.5, bend * 18**-0.5], axis=1)
+    return centre + PASSBAND_WEIGHTS[1] * bend, modes
 
 
 def _orthonormal(rows: Real) -> Real:

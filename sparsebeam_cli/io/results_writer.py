@@ -29,7 +29,7 @@ def add_grid(file: h5py.File, grid: Grid) -> None:
         add_axis(file, name, values)
     if grid.kind == "points":
         for name, values in grid.coordinates.items():
-            add_dataset(file, name, values, "m", ["point"])
+            add_dataset(file, name, values, units_in(name), ["point"])
 
 
 def add_provenance(file: h5py.File, provenance: Provenance) -> None:

@@ -1,9 +1,8 @@
 """Monopoles and plane waves in open space, in uniform flow or behind a shear layer."""
 
-import pickle
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
-from typing import Any, Self
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -11,9 +10,9 @@ from sparsebeam_cli.datatypes import Complex, Index, Real
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.physics import flow
 from sparsebeam_cli.physics.medium import Medium, ShearLayer
+from sparsebeam_cli.physics.model import Model
 from sparsebeam_cli.physics.phasors import Paths, phasors
-
-_CACHE_BYTES = 48 * 2**20
+from sparsebeam_cli.physics.propagation import Propagation
 
 
 def travel(receivers_m: Real, points: Real, medium: Medium, plane_waves: bool) -> Paths:
@@ -64,7 +63,7 @@ def _check_flow(mach: Real, layer: ShearLayer | None, plane_waves: bool) -> None
 
 
 @dataclass(frozen=True, eq=False)
-class FreeField:
+class FreeField(Model):
     """The `Propagation` in which sound takes one path from a source to a microphone."""
 
     mics_m: Real  # (M, 3)
@@ -97,24 +96,12 @@ class FreeField:
     def _norms(self) -> Real:
         return np.sqrt(np.einsum("mn,mn->n", self.paths.gain, self.paths.gain))
 
-    def transfer(
-        self, frequency_hz: float | Real, cells: Index | None = None, single: bool = False
-    ) -> Complex:
-        if cells is not None:
-            delay_s, gain = self.paths
-            return phasors(frequency_hz, Paths(delay_s[:, cells], gain[:, cells]), single)
-        key = (np.shape(frequency_hz), np.asarray(frequency_hz, float).tobytes(), single)
-        transfer = self._transfers.get(key)
-        if transfer is None:
-            transfer = phasors(frequency_hz, self.paths, single)
-            transfer.flags.writeable = False
-            self._transfers.add(key, transfer)
-        return transfer
+    def columns(self, frequency_hz: Real, single: bool = False) -> Complex:
+        return phasors(frequency_hz, self.paths, single)
 
-    def to_reference(self, frequency_hz: float) -> Complex:
-        if self.plane_waves:
-            return np.ones(len(self.points), complex)
-        return phasors(frequency_hz, self.reference_paths)
+    def _columns_of(self, cells: Index, frequency_hz: Real, single: bool) -> Complex:
+        delay_s, gain = self.paths
+        return phasors(frequency_hz, Paths(delay_s[:, cells], gain[:, cells]), single)
 
     def at(self, points: Real) -> Self:
         return replace(self, points=points)
@@ -122,41 +109,9 @@ class FreeField:
     def at_positions(self, points_m: Real) -> Self:
         return replace(self, points=points_m, plane_waves=False)
 
-    @cached_property
-    def _transfers(self) -> "_Kept":
-        return _Kept()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # A worker recomputes the cached matrices faster than it would receive them.
-        fields = (self.mics_m, self.reference_m, self.points, self.plane_waves, self.medium)
-        return _received, (pickle.dumps(fields),)
-
-
-class _Kept:
-    """The latest matrix, and the first of those that are asked for again, as by every frame.
-
-    To keep a matrix in fresh memory takes as long as to compute it, so a single pass keeps none.
-    """
-
-    def __init__(self) -> None:
-        self._latest: dict[Any, Complex] = {}
-        self._repeated: dict[Any, Complex] = {}
-        self._seen: set[int] = set()
-        self._bytes = 0
-
-    def get(self, key: Any) -> Complex | None:
-        return self._repeated.get(key, self._latest.get(key))
-
-    def add(self, key: Any, matrix: Complex) -> None:
-        if hash(key) in self._seen and self._bytes + matrix.nbytes <= _CACHE_BYTES:
-            self._repeated[key] = matrix
-            self._bytes += matrix.nbytes
-        elif matrix.nbytes <= _CACHE_BYTES:
-            self._latest = {key: matrix}
-        self._seen.add(hash(key))
-
-
-@lru_cache(maxsize=1)
-def _received(fields: bytes) -> FreeField:
-    """The tasks of a run bring the same model, so a worker keeps it with what it has cached."""
-    return FreeField(*pickle.loads(fields))
+def direct_sound(model: Propagation) -> FreeField:
+    """Of monopoles at the same points, without echoes or a body."""
+    if isinstance(model, FreeField):
+        return model
+    return FreeField(model.mics_m, model.reference_m, model.points, model.plane_waves, model.medium)

@@ -70,12 +70,18 @@ def _axis_neighbours(shape: tuple[int, ...], first_axis_wraps: bool) -> Index:
     return np.concatenate(pairs)
 
 
+def neighbours(grid: Grid, cell: int) -> Index:
+    return np.asarray(grid.edges[(grid.edges == cell).any(axis=1)].sum(axis=1) - cell)
+
+
 def tangents(grid: Grid, cell: int) -> Real:
     """(D, 3): the orthogonal unit directions in which `Grid.points` go on from a cell."""
     if grid.kind == "points":
-        neighbours = grid.edges[(grid.edges == cell).any(axis=1)].sum(axis=1) - cell
-        offsets_m = grid.points[neighbours] - grid.points[cell]
-        variances, directions = np.linalg.eigh(offsets_m.T @ offsets_m)
+        towards = grid.points[neighbours(grid, cell)] - grid.points[cell]
+        if grid.plane_waves:
+            towards -= np.outer(towards @ grid.points[cell], grid.points[cell])
+        towards /= np.linalg.norm(towards, axis=1, keepdims=True) + 1e-12
+        variances, directions = np.linalg.eigh(towards.T @ towards)
         return directions.T[variances > _SPANS**2 * variances[-1]][::-1]
     ranges = [len(grid.axes.get(name, ())) > 1 for name in grid.coordinates]
     if grid.kind == "positions":

@@ -4,6 +4,9 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Real
 
+# Gauss and Hermite's three points, for the mean over a bin's bell-shaped passband of rms width 1.
+PASSBAND_NODES, PASSBAND_WEIGHTS = np.sqrt(3) * np.array([0, -1, 1]), np.array([4, 1, 1]) / 6
+
 
 def diffuse_coherence(mics_m: Real, frequency_hz: Real, sound_speed_m_s: float) -> Real:
     """sin(k d) / (k d), (F, M, M): equal, uncorrelated plane waves from all directions."""

@@ -1,5 +1,8 @@
 """Grids from a list of points or a surface mesh."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 
 from sparsebeam_cli.datatypes import Grid, Index, Real
@@ -22,6 +25,17 @@ def point_list(points_m: Real, faces: list[list[int]] | None = None) -> Grid:
     coordinates = dict(zip(("x_m", "y_m", "z_m"), points_m.T.copy(), strict=True))
     axes = {"point": np.arange(len(points_m))}
     return Grid("points", axes, coordinates, edges, cell_size / cell_size.mean())  # type: ignore[arg-type]
+
+
+def coordinate_list(coordinates: dict[str, Real]) -> Grid:
+    """Directions, positions, or up to three coordinates of any other kind."""
+    count = len(next(iter(coordinates.values())))
+    grid = Grid("points", {}, coordinates, np.empty((0, 2), int), np.ones(count))
+    ranks = np.array([np.unique(each, return_inverse=True)[1] for each in grid.points.T])
+    # A full lattice has its neighbours along the axes, however unequal its steps are.
+    is_lattice = not grid.plane_waves and math.prod((ranks.max(axis=1) + 1).tolist()) == count
+    joined = point_list(ranks.T * 1.0 if is_lattice else grid.points)
+    return replace(joined, coordinates=coordinates)
 
 
 def _from_faces(points_m: Real, faces: list[list[int]]) -> tuple[Index, Real]:

@@ -1,13 +1,13 @@
 """How a source at each of some points reaches the microphones. Time factor exp(+j omega t).
 
 Outside `physics`, code sees columns of the transfer matrix, and never delays or gains. So a model
-may have echoes, or columns whose norms depend on frequency.
+may have echoes, or columns whose norms depend on frequency. `model.py` is a base for such models.
 """
 
 from collections.abc import Hashable
 from typing import Protocol, Self
 
-from sparsebeam_cli.datatypes import Complex, Index, Real
+from sparsebeam_cli.datatypes import Complex, Index, Mask, Real
 from sparsebeam_cli.physics.medium import Medium
 
 
@@ -48,6 +48,17 @@ class Propagation(Hashable, Protocol):
 
     def to_reference(self, frequency_hz: float) -> Complex:
         """Pressure at the reference from a unit source, (N,): exp(-jk r0) / r0, or 1."""
+
+    def monopoles(self, frequency_hz: float, cells: Index) -> tuple[Real, Complex]:
+        """The S monopoles that make up the source in each cell when its level is 1, before any
+        absorption: their positions, (S, K, 3), and their strengths in Pa m, (S, K).
+        """
+
+    def diffuse_coherence(self, frequency_hz: Real) -> Real:
+        """Of equal, uncorrelated plane waves from all directions, (F, M, M)."""
+
+    def covers(self, frequency_hz: Real) -> Mask:
+        """The frequencies at which the model holds, (F,)."""
 
     def at(self, points: Real) -> Self:
         """The same array and medium, for other points of the same kind."""

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Real
-from sparsebeam_cli.physics.free_field import FreeField
+from sparsebeam_cli.physics.model import Model
 from sparsebeam_cli.physics.phasors import Paths, phasors
+from sparsebeam_cli.solvers.row_blocks import row_blocks
 
 
 @dataclass(frozen=True, eq=False)
 class Emitter:
     """One source of a scene: K points that each cause about `rms_pa` at the reference."""
 
-    model: FreeField  # to its points
+    model: Model  # to its points
     rms_pa: float
     tone: bool  # constant in magnitude; otherwise Gaussian noise
     coherent: bool  # its points share one signal
@@ -76,7 +77,7 @@ def simulate_snapshots(
             if emitter.tone:
                 signals /= abs(signals)
             amplitudes = turn * phasors(bin_hz, emitter.at_reference)[:, None] * signals
-            snapshots[index] += phasors(bin_hz, emitter.model.paths) @ amplitudes
+            snapshots[index] += emitter.model.transfer(bin_hz) @ amplitudes
             point_power[-1][index] = np.mean(abs(amplitudes) ** 2, axis=1)
             power[-1][index] = np.mean(abs(amplitudes.sum(axis=0)) ** 2)
     return Simulated(snapshots * response[:, None], point_power, power)
@@ -105,9 +106,10 @@ def simulate_samples(
             spectrum = signal * phasors(frequency_hz, Paths(*path))
             at_reference += spectrum
             point_power[-1][0, point] = np.mean(np.fft.irfft(spectrum, n_samples) ** 2)
-            delays_s, gains = (each[:, point] for each in emitter.model.paths)
-            for channel, onward in zip(channels, map(Paths, delays_s, gains), strict=True):
-                channel += spectrum * phasors(frequency_hz, onward, single=True)
+            model = emitter.model.at(emitter.model.points[[point]])
+            for bins in row_blocks(len(frequency_hz), len(channels)):
+                onward = model.columns(frequency_hz[bins], single=True)[..., 0]
+                channels[:, bins] += onward.T * spectrum[bins].astype(np.complex64)
         power.append(np.mean(np.fft.irfft(at_reference, n_samples) ** 2, keepdims=True))
     samples = np.empty((len(response), n_samples), np.float32)
     for row, channel, factor in zip(samples, channels, response, strict=True):

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +13,21 @@ from sparsebeam_cli.checks.coverage import check_coverage
 from sparsebeam_cli.checks.geometry import check_aliasing, check_geometry, check_model
 from sparsebeam_cli.checks.repairs import Repair
 from sparsebeam_cli.config.medium import build_medium
+from sparsebeam_cli.config.propagation import (
+    before_the_reflectors,
+    build_model,
+    measured_model,
+    refuse_uncovered,
+)
 from sparsebeam_cli.config.schema import Config
 from sparsebeam_cli.datatypes import Grid, Spectra
 from sparsebeam_cli.errors import InputError
+from sparsebeam_cli.io.hdf5.transfers import read_transfers
 from sparsebeam_cli.io.provenance import software_versions
 from sparsebeam_cli.io.results import Provenance
-from sparsebeam_cli.limits import MAX_RESULT_BYTES, refuse_above
-from sparsebeam_cli.physics.free_field import FreeField
+from sparsebeam_cli.io.sources import StoredSpectra
+from sparsebeam_cli.limits import MAX_RESULT_BYTES, MAX_TRANSFER_ENTRIES, refuse_above
+from sparsebeam_cli.physics.free_field import direct_sound
 from sparsebeam_cli.physics.propagation import Propagation
 from sparsebeam_cli.pipeline.choosing.choices import choose, with_choices
 from sparsebeam_cli.pipeline.choosing.sample import whole_spectrum
@@ -79,9 +87,14 @@ def open_job(
     with open_measurement(given, config) as measurement:
         repairs = repairs_of(measurement)
         measurement = repaired(measurement, repairs)
-        grid, model, warnings = _layout(measurement, given.name)
-        plan = measurement.plan
-        aliasing = check_aliasing(model, plan.frequency_hz, plan.bands, measurement.check.sample)
+        plan, aliasing = measurement.plan, []
+        if config.is_measured:
+            grid, model, warnings = _measured_layout(measurement)
+        else:
+            measurement = _cropped(measurement, notes)
+            grid, model, warnings = _layout(measurement, given.name)
+            sample = measurement.check.sample
+            aliasing = check_aliasing(direct_sound(model), plan.frequency_hz, plan.bands, sample)
         background, digest = None, ""
         if config.input.background:
             quiet = file_input(Path(config.input.background))
@@ -105,24 +118,59 @@ def _layout(measurement: Measurement, name: str) -> _Layout:
             "give a geometry file with --array, or as array.positions."
         )
     assert config.grid is not None
-    n_maps = len(measurement.plan.time_s) * len(measurement.plan.bands)
-    fix = "choose fewer frequencies, wider bands, longer frames or a smaller grid"
-    refuse_above(MAX_RESULT_BYTES, 8 * n_maps * config.grid.size, "bytes of maps", fix)
-    # A channel that dies must not move the reference, or it would change the levels.
-    reference_m = config.array.reference_m(positions_m)
-    arrays = (positions_m, reference_m, alive, frequency_hz)
-    key = (config.grid, config.medium, *(each.tobytes() for each in arrays))
+    _refuse_large_maps(measurement, config.grid.size)
+    arrays = (positions_m, alive, frequency_hz)
+    key = (config.grid, config.array, config.medium, *(each.tobytes() for each in arrays))
     for known, layout in _latest_layout:
         if known == key:
             return layout
     medium = build_medium(config.medium, positions_m)
     warnings = check_geometry(positions_m, medium, frequency_hz)
     grid = config.grid.build(positions_m)
-    model = FreeField(positions_m[alive], reference_m, grid.points, grid.plane_waves, medium)
-    layout = grid, model, warnings + check_model(grid, model, frequency_hz)
+    model = build_model(config.grid, grid, config.array, medium, positions_m, alive)
+    layout = grid, model, warnings + check_model(grid, direct_sound(model), frequency_hz)
     if len(positions_m) * grid.size <= _MOST_KEPT_ENTRIES:
         _latest_layout[:] = [(key, layout)]
     return layout
+
+
+def _measured_layout(measurement: Measurement) -> _Layout:
+    config, choice, alive = measurement.config, measurement.choice, measurement.check.alive
+    assert config.grid and config.grid.file
+    stored = read_transfers(Path(config.grid.file))
+    entries = stored.transfer[0].size
+    refuse_above(MAX_TRANSFER_ENTRIES, entries, "channels times grid points", "store fewer places")
+    _refuse_large_maps(measurement, stored.transfer.shape[2])
+    rows = choice.by_channel(range(stored.transfer.shape[1]), -1, "file of transfer functions")
+    positions_m = None if measurement.positions_m is None else measurement.positions_m[alive]
+    medium = build_medium(config.medium, np.zeros((1, 3)))
+    source, blocks = measurement.source, measurement.plan.blocks
+    if isinstance(source, StoredSpectra):
+        width_hz = source.bin_width_hz or 0.0
+    else:
+        width_hz = source.sample_rate_hz / blocks.size if blocks else 0.0
+    live = np.array(rows)[choice.used][alive]
+    grid, model = measured_model(stored, live, positions_m, config.array, medium, width_hz / 3**0.5)
+    keys = "spectrum.range_hz and spectrum.block_size"
+    refuse_uncovered(model, measurement.plan.frequency_hz, config.grid.file, keys)
+    return grid, model, []
+
+
+def _refuse_large_maps(measurement: Measurement, n_points: int) -> None:
+    n_maps = len(measurement.plan.time_s) * len(measurement.plan.bands)
+    fix = "choose fewer frequencies, wider bands, longer frames or a smaller grid"
+    refuse_above(MAX_RESULT_BYTES, 8 * n_maps * n_points, "bytes of maps", fix)
+
+
+def _cropped(measurement: Measurement, notes: list[str]) -> Measurement:
+    config, positions_m = measurement.config, measurement.positions_m
+    if config.grid is None or positions_m is None:
+        return measurement
+    grid = before_the_reflectors(config.grid, build_medium(config.medium, positions_m), positions_m)
+    if grid == config.grid:
+        return measurement
+    notes.append("The grid ends at the reflector, since no source is heard from behind it.")
+    return replace(measurement, config=config.model_copy(update={"grid": grid}))
 
 
 def _same_bins(measurement: Measurement) -> dict[str, Any]:

@@ -15,7 +15,6 @@ from sparsebeam_cli.datatypes import Complex, Real
 from sparsebeam_cli.errors import InputError, SparsebeamError
 from sparsebeam_cli.io.atomic import check_replaceable, replacing
 from sparsebeam_cli.io.sources import Recording
-from sparsebeam_cli.physics.noise import diffuse_coherence
 from sparsebeam_cli.pipeline.gathering import InputRef
 from sparsebeam_cli.pipeline.job import Job, open_job
 from sparsebeam_cli.pipeline.run import Progress, Run
@@ -117,7 +116,7 @@ def _filtered(
     sources, reverberant = sound[:, heard], np.zeros(n_bins)
     for part in np.array_split(np.arange(n_bins), min(n_parts, n_bins)):
         bins = slice(part[0], part[-1] + 1)
-        diffuse = diffuse_coherence(model.mics_m, frequency_hz[bins], model.medium.sound_speed_m_s)
+        diffuse = model.diffuse_coherence(frequency_hz[bins])
         for stretch in stretches:
             blocks = slice(stretch[0], stretch[-1] + 1)
             points = np.array([voices[at].at(time_s[blocks].mean()) for at in heard])
@@ -129,6 +128,7 @@ def _filtered(
             sources[bins, :, blocks], power = wiener(spectra[bins, :, blocks], transfer, diffuse)
             reverberant[bins] += power / len(stretches)
     sound[:, heard] = scale * without_echoes_of_others(spectra, sources, reverberant)
+    sound[~model.covers(frequency_hz)] = 0
     return sound
 
 

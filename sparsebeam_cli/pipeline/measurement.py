@@ -40,6 +40,7 @@ class Measurement:
     positions_m: Real | None
     unit: str
     check: ChannelCheck
+    choice: ChannelChoice
 
     @property
     def channels(self) -> Index:
@@ -134,6 +135,7 @@ def open_measurement(given: InputRef, config: Config) -> Iterator[Measurement]:
             positions_m,
             units[0] if factors is None else "Pa",
             check,
+            choice,
         )
 
 

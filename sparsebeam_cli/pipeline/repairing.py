@@ -13,7 +13,7 @@ from sparsebeam_cli.pipeline.measurement import Measurement
 def repairs_of(measurement: Measurement) -> list[Repair]:
     """A spectra file brings those that its recording showed, unless it is now read otherwise."""
     origin, check, mics_m = measurement.origin, measurement.check, measurement.positions_m
-    if mics_m is None:
+    if mics_m is None or measurement.config.is_measured:  # whose file holds each channel's faults
         return []
     gains = measurement.calibration / np.array(origin.calibration)[measurement.columns]
     stored_m = measurement.source.metadata.positions_m
@@ -26,7 +26,9 @@ def repairs_of(measurement: Measurement) -> list[Repair]:
         return []  # the geometry's own check refuses these
 
     def found_in(sample: Spectra) -> list[Repair]:
-        return find_repairs(sample, check.sound, gains, measurement.channels, mics_m, speed_m_s)
+        found = find_repairs(sample, check.sound, gains, measurement.channels, mics_m, speed_m_s)
+        # A mere suspicion rests on one plain wave, and the config may say that there is none.
+        return [each for each in found if each.done or measurement.config.has_plain_waves]
 
     repairs = found_in(check.sample)
     if repairs and isinstance(measurement.source, StoredSpectra):

@@ -10,16 +10,20 @@ import soundfile
 
 from sparsebeam_cli.checks.geometry import check_geometry
 from sparsebeam_cli.config.medium import build_medium
-from sparsebeam_cli.config.scene import Scene
+from sparsebeam_cli.config.propagation import build_model, measured_model, refuse_uncovered
+from sparsebeam_cli.config.scene import Scene, SceneSource
 from sparsebeam_cli.datatypes import Complex, Grid, Real, Spectra
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.atomic import check_replaceable, replacing, replacing_hdf5
 from sparsebeam_cli.io.hdf5.spectra_file import write_spectra
+from sparsebeam_cli.io.hdf5.transfers import read_transfers
 from sparsebeam_cli.io.results import file_kind
 from sparsebeam_cli.io.truth import TrueSource, Truth, is_truth, truth_path, write_truth
 from sparsebeam_cli.limits import MAX_CHANNELS, MAX_SIMULATED_BYTES, refuse_above
 from sparsebeam_cli.physics import scenes
-from sparsebeam_cli.physics.free_field import FreeField
+from sparsebeam_cli.physics.measured import Measured
+from sparsebeam_cli.physics.model import Model
+from sparsebeam_cli.physics.point_grids import coordinate_list
 from sparsebeam_cli.settings import Range
 
 _SOFTWARE = "sparsebeam simulate"
@@ -38,17 +42,49 @@ class _Stage:
         check_geometry(self.mics_m, self.medium)
         self.reference_m = scene.array.reference_m(self.mics_m)
         self.response: Complex = scenes.mismatch(self.rng, len(self.mics_m), **dict(scene.mismatch))
-        self.grids: list[Grid] = [source.build(self.mics_m) for source in scene.sources]
+        self.grids: list[Grid] = []
         self.emitters: list[scenes.Emitter] = []
         for index in range(len(scene.sources)):
             self.emitters.append(self._emitter(index))
 
+    def _placed(self, source: SceneSource) -> tuple[Grid, Model]:
+        array, every = self.scene.array, np.arange(len(self.mics_m))
+        if source.resolved_kind != "measured":
+            grid = source.build(self.mics_m)
+            return grid, build_model(source, grid, array, self.medium, self.mics_m, every >= 0)
+        stored = read_transfers(Path(str(source.file)))
+        if stored.transfer.shape[1] != len(every):
+            raise InputError(
+                f"{source.file} has {stored.transfer.shape[1]} microphones, and the array "
+                f"{len(every)}; give a position for each."
+            )
+        grid, model = measured_model(stored, every, self.mics_m, array, self.medium)
+        place = source.place
+        is_one = place and all(map(np.isscalar, place.values()))
+        if not is_one or place.keys() - grid.coordinates:
+            raise InputError(
+                f"Place a source of {source.file} with a number for {', '.join(grid.coordinates)}."
+            )
+        place = {name: np.array([place.get(name, 0.0)]) for name in grid.coordinates}
+        model = model.at(grid.points_at(place))
+        nearest = {name: values[model.cells] for name, values in grid.coordinates.items()}
+        return coordinate_list(nearest), model
+
+    def refuse_uncovered(self, frequency_hz: Real) -> None:
+        for source, emitter in zip(self.scene.sources, self.emitters, strict=True):
+            if isinstance(emitter.model, Measured):
+                low_hz, high_hz = emitter.band_hz
+                sounding_hz = frequency_hz[(frequency_hz >= low_hz) & (frequency_hz <= high_hz)]
+                sounding_hz = np.atleast_1d(emitter.frequency_hz or sounding_hz)
+                refuse_uncovered(emitter.model, sounding_hz, str(source.file), "band_hz")
+
     def _emitter(self, index: int) -> scenes.Emitter:
-        source, grid = self.scene.sources[index], self.grids[index]
-        model = FreeField(self.mics_m, self.reference_m, grid.points, grid.plane_waves, self.medium)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            on_a_receiver = not (np.isfinite(model.paths.gain) & (model.paths.gain > 0)).all()
-        if on_a_receiver:
+        source = self.scene.sources[index]
+        grid, model = self._placed(source)
+        self.grids.append(grid)
+        with np.errstate(all="ignore"):
+            norms = np.linalg.norm(model.columns(np.ones(1))[0], axis=0)
+        if not (np.isfinite(norms) & (norms > 0)).all():
             raise InputError(f"Source {index} lies on a microphone or the reference; move it.")
         leader = source.coherent_with
         return scenes.Emitter(
@@ -95,6 +131,7 @@ def simulate_spectra(scene: Scene) -> tuple[Spectra, Truth]:
     frequency_hz = asked.values if isinstance(asked, Range) else np.unique(asked).astype(float)
     size = 16 * len(frequency_hz) * len(stage.mics_m) * n_snapshots
     refuse_above(MAX_SIMULATED_BYTES, size, "bytes of snapshots", "ask for fewer")
+    stage.refuse_uncovered(frequency_hz)
     simulated = scenes.simulate_snapshots(
         stage.emitters, frequency_hz, n_snapshots, stage.response, scene.seed
     )
@@ -128,6 +165,7 @@ def simulate_recording(scene: Scene) -> tuple[Real, Truth]:
                 "active_s": np.minimum(emitter.active_s, n_samples / rate_hz).tolist(),
             }
         )
+    stage.refuse_uncovered(np.fft.rfftfreq(n_samples, 1 / rate_hz)[1 : -1 : 1 + n_samples // 8192])
     simulated = scenes.simulate_samples(
         stage.emitters, n_samples, rate_hz, stage.response, scene.seed
     )

@@ -35,7 +35,7 @@ def moments(grid: Grid, places: Real, shares: Real) -> tuple[Real, Real]:
     """Mean and variance of each coordinate; azimuths are taken the short way round."""
     anchor = places[shares.argmax()]
     offsets = places - anchor
-    if grid.wraps:
+    if "azimuth_deg" in grid.coordinates and (grid.wraps or grid.kind == "points"):
         offsets[:, 0] = (offsets[:, 0] + 180) % 360 - 180
     shares = shares / shares.sum()
     mean = shares.dot(offsets)

@@ -1,6 +1,7 @@
-"""Octave and third-octave bands (IEC 61260, base ten) and frequency weightings (IEC 61672)."""
+"""Octaves and their fractions (IEC 61260, base ten) and frequency weightings (IEC 61672)."""
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from sparsebeam_cli.datatypes import Real
 
 _NOMINAL_DECADE = (100, 125, 160, 200, 250, 315, 400, 500, 630, 800)
-_THIRDS = {"third-octave": 1, "octave": 3}
+_THIRDS = {"octave": 3, "third-octave": 1, "sixth-octave": 1 / 2, "twelfth-octave": 1 / 4}
 _POLES_HZ = (20.598997, 107.65265, 737.86223, 12194.217)
 
 
@@ -21,13 +22,19 @@ class StandardBand(NamedTuple):
 def standard_bands(kind: str) -> list[StandardBand]:
     """Every band from 1 Hz to 16 MHz."""
     thirds = _THIRDS[kind]
+    if thirds < 1:  # an even number to the octave: 1 kHz is then an edge
+        edges_hz = [math.pow(10, number * thirds / 10) for number in range(round(72 / thirds) + 1)]
+        return [
+            StandardBand(float(f"{math.sqrt(lower_hz * upper_hz):.3g}"), lower_hz, upper_hz)
+            for lower_hz, upper_hz in pairwise(edges_hz)
+        ]
     return [
         StandardBand(
             _NOMINAL_DECADE[number % 10] * 10 ** (number // 10) / 100,
             math.pow(10, (number - thirds / 2) / 10),
             math.pow(10, (number + thirds / 2) / 10),
         )
-        for number in range(0, 73, thirds)
+        for number in range(0, 73, int(thirds))
     ]
 
 

@@ -140,7 +140,7 @@ def _provenance(result: Result) -> Iterator[tuple[str, str]]:
 def _settings(config: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for section, keys in config.items():
         for key, value in (keys or {}).items():
-            is_path = (section, key) == ("input", "background")
+            is_path = (section, key) in (("input", "background"), ("grid", "file"))
             yield f"{section}.{key}", wording.input_name(value) if is_path else _value_text(value)
 
 

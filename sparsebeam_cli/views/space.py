@@ -176,7 +176,9 @@ def space_of(result: Result) -> Space:
     if result.grid_kind != "points":
         level = {"elevation_deg": 0.0} if result.grid_kind == "directions" else {}
         return regular_space(result.axes, level | config["grid"], regions=regions)
-    points = {name: np.asarray(result.datasets[name].values) for name in LENGTHS}
+    columns = result.sources.dtype.names or ()
+    names = columns[columns.index("frequency_hz") + 1 : columns.index("power")]
+    points = {name: np.asarray(result.datasets[name].values) for name in names}
     size = max(np.ptp(values) for values in points.values())
     varying = {name: values for name, values in points.items() if np.ptp(values) > _FLAT * size}
     fixed = {name: float(values[0]) for name, values in points.items() if name not in varying}

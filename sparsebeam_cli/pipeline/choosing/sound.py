@@ -41,7 +41,8 @@ def block_size(source: Recording, asked: Spectrum, crossing_s: float, lowest_hz:
     if asked.block_size:
         return asked.block_size
     rate_hz = source.sample_rate_hz
-    width_hz = lowest_hz * {"third-octave": 0.2, "octave": 0.7}.get(str(asked.bands), 1)
+    shares = {"octave": 0.7, "third-octave": 0.2, "sixth-octave": 0.1, "twelfth-octave": 0.05}
+    width_hz = lowest_hz * shares.get(str(asked.bands), 1)
     if asked.range_hz and asked.bands in (None, "total"):
         width_hz = min(width_hz, asked.range_hz[1] - asked.range_hz[0] or width_hz)
     needed = rate_hz * max(_CROSSINGS * crossing_s, _TONE_BINS / width_hz)
