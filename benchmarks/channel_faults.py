@@ -29,18 +29,19 @@ WORDS = {
 
 
 def judged(mics_m, samples, rate_hz=RATE_HZ):
-    """The warnings, each channel's factor (0 if left out), and the positions."""
+    """The warnings, each channel's factor (0 if left out), and its position and its skew."""
     keys = {"input": {"sample_rate_hz": rate_hz}, "array": {"positions": mics_m.tolist()}}
     with open_measurement(InputRef("scene", samples=samples), load_config(keys).config) as opened:
         after = repaired(opened, repairs_of(opened))
-        return after.warnings, after.calibration * after.check.alive, after.positions_m
+    late_s = np.zeros(len(mics_m)) if after.late_s is None else after.late_s
+    return after.warnings, after.calibration * after.check.alive, np.c_[after.positions_m, late_s]
 
 
 def outcome(mics_m, samples, fault=None, channels=(), factor=1.0):
     """One of "wrong" (a harmful change), "repaired", "named", "other warning" and "silent"."""
-    warnings, factors, positions_m = judged(mics_m, samples)
-    moved = set(np.flatnonzero((positions_m != mics_m).any(axis=1)).tolist())
-    changed = moved | set(np.flatnonzero(factors != 1).tolist())
+    warnings, factors, places = judged(mics_m, samples)
+    moved = set(np.flatnonzero((places[:, :3] != mics_m).any(axis=1)).tolist())
+    changed = moved | set(np.flatnonzero((factors != 1) | (places[:, 3] != 0)).tolist())
     scaled = factors[(factors != 0) & (factors != 1)] / factor
     # Mismatch is levelled with the fault, so 3 dB is no error.
     right = ((scaled > 0.7) & (scaled < 1.42)).all() and (

@@ -32,9 +32,9 @@ class Fields:
         """How much of the spectrum the bins cover: a few tones cover little, however far apart."""
         return float(np.diff(np.log2(self.frequency_hz)).clip(max=0.5).sum())
 
-    def dominant(self) -> Self:
+    def dominant(self, highest_hz: float = np.inf) -> Self:
         """The bins, perhaps none, in which one field outweighs all others and the noise."""
-        kept = np.median(self.coherence, axis=1) > _DOMINANT
+        kept = (np.median(self.coherence, axis=1) > _DOMINANT) & (self.frequency_hz < highest_hz)
         chosen = self.frequency_hz[kept], self.pressure[kept], self.power[kept]
         return type(self)(*chosen, self.n_snapshots)
 

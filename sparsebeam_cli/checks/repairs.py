@@ -1,6 +1,6 @@
 """What the channels' agreement with each other says about them, and what is done about it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from sparsebeam_cli.datatypes import Index, Mask, Real, Spectra
 
 _FEWEST_MICS = 4  # any three fit some wave, and two cannot outvote each other
 _FEWEST_LEFT = 6  # to leave a skewed channel out of fewer costs more than the skew
+# Radians across the array's radius. Positions that are off by 0.1 % of its size then turn the top
+# bin by 0.2 rad rms, and any more would pass for a fault.
+_MOST_KR = 100.0
 _SHARING = 0.7  # benchmarks/channel_faults.py: the coherence of a deaf channel's neighbours
 
 
@@ -26,6 +29,7 @@ class Repair:
     channels: list[int] = field(default_factory=list)
     factors: list[float] = field(default_factory=list)  # on their samples; 0 leaves one out
     places: list[int] = field(default_factory=list)  # the channels whose positions they take
+    late_s: list[float] = field(default_factory=list)  # the delays that are undone
 
     def warning(self, applied: bool) -> str:
         if not (applied and self.done):
@@ -53,7 +57,7 @@ def find_repairs(
         waves = Wavefronts(mics_m, fields.frequency_hz, speed_m_s)
     if len(channels) < _FEWEST_MICS or peaks_at_a_source(fields, waves):
         return repairs
-    wiring = None
+    wiring, dominant = None, dominant.dominant(_MOST_KR / (2 * np.pi * waves.radius_s))
     if len(dominant.frequency_hz):
         wiring = check_wiring(dominant, Wavefronts(mics_m, dominant.frequency_hz, speed_m_s))
         if wiring.scrambled:
@@ -62,7 +66,7 @@ def find_repairs(
             return [*repairs, Repair(finding, fix)]
         if wiring.certain:
             (faults,) = wiring.explanations
-            repairs += _rewired(faults, channels)
+            repairs += _rewired(faults, channels, waves.apart.max() * waves.radius_s)
             order = np.arange(len(channels))
             for cycle in (fault.channels for fault in faults if fault.kind == "swapped"):
                 order[[*cycle[1:], cycle[0]]] = cycle
@@ -101,7 +105,7 @@ def _deaf(fields: Fields, waves: Wavefronts, bin_width_hz: float | None) -> Mask
     return deaf & (way_s * (bin_width_hz or 0) < 1 / 4)
 
 
-def _rewired(faults: list[Fault], channels: Index) -> list[Repair]:
+def _rewired(faults: list[Fault], channels: Index, crossing_s: float) -> list[Repair]:
     repairs = []
     for fault in (each for each in faults if each.kind == "swapped"):
         named = channels[list(fault.channels)].tolist()
@@ -112,11 +116,16 @@ def _rewired(faults: list[Fault], channels: Index) -> list[Repair]:
         fix, factors = "give a negative factor in input.calibration", [-1.0] * len(named)
         repairs.append(Repair(_said(inverted, channels), fix, "turned back", named, factors))
     if skewed := [each for each in faults if each.kind == "skewed"]:
-        # One source cannot tell a late channel from a misplaced microphone, so neither is undone.
-        named = [int(channels[each.channels[0]]) for each in skewed]
-        done = "left out" if len(channels) - len(named) >= _FEWEST_LEFT else ""
+        named = [int(channels[at]) for each in skewed for at in each.channels]
         fix = "check the recorder's synchronisation and array.positions"
-        repairs.append(Repair(_said(skewed, channels), fix, done, named, [0.0] * len(named)))
+        repair = Repair(_said(skewed, channels), fix, "left out", named, [0.0] * len(named))
+        # To one source a misplaced microphone is a late one too, but alone, and by less than the
+        # array's size. Only leaving it out is then right for all sources, if others can stand in.
+        in_doubt = any(len(each.channels) == 1 and abs(each.late_s) < crossing_s for each in skewed)
+        if not in_doubt or len(channels) - len(named) < _FEWEST_LEFT:
+            late_s = [float(each.late_s) for each in skewed for _ in each.channels]
+            repair = replace(repair, done="shifted back", factors=[], late_s=late_s)
+        repairs.append(repair)
     return repairs
 
 
@@ -137,6 +146,6 @@ def _said(faults: list[Fault], channels: Index) -> str:
         parts.append(f"{subject(channels[inverted])} inverted")
     if skewed := [each for each in faults if each.kind == "skewed"]:
         amounts = listed(f"{1e3 * each.late_s:+.2g}" for each in skewed)
-        named = channels[[each.channels[0] for each in skewed]]
+        named = channels[[at for each in skewed for at in each.channels]]
         parts.append(f"{subject(named)} skewed by {amounts} ms")
     return " and ".join(parts)

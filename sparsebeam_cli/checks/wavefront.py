@@ -16,6 +16,7 @@ _CURVATURES = (0.0, 0.5, 1.1)  # times the array's radius: far, near, and among 
 _MOST_CURVATURE = 4.0
 _MOST_SLOWNESS = 1.5  # round a rigid sphere, long waves take 3/2 of the free field's time
 _LAGS = 257
+_LAGS_PER_RAD = 4  # of the longest path at the highest bin, half of them on each side
 _STEPS = 4
 _LEVEL_SCATTER = 0.35  # 3 dB; a channel that is much further off, as by its gain, does not pull
 
@@ -41,7 +42,7 @@ class Wavefronts:
         size = np.median(abs(fields), axis=1)
         fields = fields / np.maximum(abs(fields), 1)
         crossed = fields[..., first] * fields[..., second].conj()
-        waves = self._search(crossed)  # a far start and a near one, (2, H, 4)
+        waves = np.r_[self._search(crossed), self._from_delays(fields)[None]]  # (3, H, 4)
         for step in range(2 * _STEPS):
             path, slopes, distance = self._paths(waves)
             level, counts = _level_errors(size, distance)
@@ -105,6 +106,32 @@ class Wavefronts:
         scores = [each.ravel().take(entries).sum(axis=0) for each in correlations]
         far, near = np.split(np.array(scores), [_DIRECTIONS], axis=1)
         return waves[np.array([far.argmax(axis=1), _DIRECTIONS + near.argmax(axis=1)])]
+
+    def _from_delays(self, fields: Complex) -> Real:
+        """The wave that fits the channels' delays: on a sparse array it lies between the starts.
+
+        Squared, the law of `_lengths` is linear in the wave, also for paths p that count from one
+        microphone: 2 p = curvature (m^2 - p^2) - 2 direction . m + a constant.
+        """
+        heard = abs(fields).sum(axis=1) > 0
+        middle = np.where(heard, self.apart.max(axis=1), np.inf).argmin(axis=1)
+        longest = 1.1 * self.apart[middle].max()
+        lags = np.linspace(
+            -longest, longest, int(_LAGS_PER_RAD * self.wavenumber[-1] * longest) + 17
+        )
+        crossed = fields * fields[range(len(fields)), :, middle, None].conj()
+        path = lags[abs(crossed.mT.astype(np.complex64) @ self.advance(lags)).argmax(axis=-1)]
+        terms = np.ones((*path.shape, 5))
+        terms[..., :3], terms[..., 3] = -2 * self.mics, (self.mics**2).sum(axis=1) - path**2
+        weighted = terms = terms * heard[..., None]
+        for _ in range(_STEPS):  # a faulty channel's weight falls
+            normal = weighted.mT @ terms + 1e-6 * np.eye(5)
+            solved = np.linalg.solve(normal, weighted.mT @ (2 * path[..., None]))
+            left = (terms @ solved - 2 * path[..., None]) ** 2
+            weighted = terms / (1 + left / (4 * np.median(left, axis=1, keepdims=True) + 1e-6))
+        waves = solved[:, :4, 0] / np.sqrt((1 + solved[:, 3] * solved[:, 4]).clip(min=1e-2))
+        waves[:, 3] = waves[:, 3].clip(0, _MOST_CURVATURE)
+        return waves
 
     @cached_property
     def _starts(self) -> tuple[Real, Real, Index]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from sparsebeam_cli.checks.fields import Fields
 from sparsebeam_cli.checks.wavefront import Wavefronts, aligned
-from sparsebeam_cli.datatypes import Complex, Real
+from sparsebeam_cli.datatypes import Complex, Mask, Real
 
 # A misfit is the mean square of a channel's difference from a wave of size 1: 4 if inverted.
 _ORDINARY = 0.02  # of 1 dB and 5 degrees rms; a closer fit than that is luck
@@ -20,7 +20,7 @@ _STRAY = 0.25  # half a radian: less is neither a skew nor a fault that is left 
 _SCATTER = 4.0  # times the median misfit; a chi-square of 4 degrees exceeds that once in 100
 _SCRAMBLED = 4.0  # benchmark: times the misfit that free delays leave
 _BY_DELAYS = 2.5  # likewise, for a single fault among few channels
-_LEAST_BINS = 8  # benchmark: a free delay fits a few harmonics, whatever their phases
+_LEAST_BINS = 12  # benchmark: a free delay fits a few harmonics, whatever their phases
 _SHADE = 10 ** (3 / 20)  # benchmark: between the louder and the weaker fifth of the channels
 _SMOOTH = 2.0  # benchmark: a tilt must leave this many times the variance of the amplitudes
 _FITS = 0.25  # benchmark: the most that is left, in the mean, by an explanation
@@ -28,6 +28,7 @@ _MOST_TRIED = 8  # channels; among more, a faulty one does not move the wave tha
 # Log-likelihood ratios; benchmark.
 _NAMED, _CERTAIN, _ALONE = 14.0, 20.0, 5.0
 _FREE_DELAY = 3.0  # what a delay costs, which can be chosen to fit
+_BANK_SIZES, _MOST_BANKS = (4, 8, 16, 32, 64), 8  # of converters; the count bounds the cost
 _MOST_SKEW_PERIODS = 64  # of the highest bin; it bounds the cost
 
 
@@ -68,6 +69,11 @@ def check_wiring(fields: Fields, waves: Wavefronts) -> Wiring:
         return bool(misfit.mean() > _SCRAMBLED * (as_copies + _ORDINARY))
 
     tried = (_all_faults if n_mics <= _MOST_TRIED else _faults_against)(observed, waves, path)
+    if as_copies < np.inf:
+        # An echo or a second source also turns neighbours alike, but by less than half a period.
+        least_s = 0 if is_scrambled(misfit) else np.pi * waves.radius_s / waves.wavenumber[-1]
+        banks = _skews(observed, waves, _banks(n_mics))
+        tried += [faults for faults in banks if abs(faults[0].late_s) > least_s]
     if shaded:  # the way round a body is longer, and its echoes turn the phases in its shadow
         tried = [[each for each in faults if not _in_shadow(each, path)] for faults in tried]
     if n_mics <= _MOST_TRIED and misfit.mean() / _BY_DELAYS < as_copies < np.inf:
@@ -131,7 +137,8 @@ def _is_plain(faults: list[Fault], n_mics: int, octaves: float) -> bool:
     """Skews, or faults of several kinds, fit anything if they are many or the band is narrow."""
     if {fault.kind for fault in faults} in ({"inverted"}, {"swapped"}):
         return True
-    return octaves >= 1 and 4 * sum(len(fault.channels) for fault in faults) <= n_mics
+    n_free = sum(len(fault.channels) if fault.kind == "swapped" else 1 for fault in faults)
+    return octaves >= 1 and 4 * n_free <= n_mics
 
 
 def _cost(faults: list[Fault]) -> float:
@@ -158,12 +165,28 @@ def _all_faults(observed: Complex, waves: Wavefronts, _: Real) -> list[list[Faul
     tried = [[fault] for fault in inverted] + [[Fault("swapped", pair)] for pair in pairs]
     if len(channels) > 4:
         tried += [[inverted[one], inverted[other]] for one, other in pairs]
-    without = observed * (1 - np.eye(len(channels)))[:, None]
-    advance = waves.advance(waves.fit(without)[0])
-    common = (without * advance).sum(axis=2).conj()
-    left = observed * np.einsum("mfm,mf->fm", advance, common / (abs(common) + 1e-12))
-    late_s = _delays(left, waves)[0]
-    return tried + [[Fault("skewed", (each,), late_s[each])] for each in channels]
+    return tried + _skews(observed, waves, np.eye(len(channels), dtype=bool))
+
+
+def _banks(n_mics: int) -> Mask:
+    """(H, M): the channels that a second recorder may have, if at least as many are left."""
+    sizes = {n_mics // 2} | {size for size in _BANK_SIZES if n_mics <= _MOST_BANKS * size}
+    banks = [np.arange(n_mics) // size == np.arange(-(-n_mics // size))[:, None] for size in sizes]
+    stacked = np.unique(np.vstack(banks), axis=0)
+    counts = stacked.sum(axis=1)
+    is_mirror = (2 * counts == n_mics) & stacked[:, 0]  # the same fault as in the other half
+    return stacked[(counts >= _BANK_SIZES[0]) & (2 * counts <= n_mics) & ~is_mirror]
+
+
+def _skews(observed: Complex, waves: Wavefronts, groups: Mask) -> list[list[Fault]]:
+    """Each of the `groups` of channels, (H, M), with its delay against the others' wave."""
+    if not len(groups):
+        return []
+    turned = observed * waves.advance(waves.fit(observed * ~groups[:, None])[0])
+    own, others = (np.einsum("hfm,hm->fh", turned, each) for each in (groups, ~groups))
+    late_s = _delays(own * np.sign(others.conj()) / groups.sum(axis=1), waves)[0]
+    members = (tuple(np.flatnonzero(each).tolist()) for each in groups)
+    return [[Fault("skewed", *each)] for each in zip(members, late_s.tolist(), strict=True)]
 
 
 def _faults_against(observed: Complex, waves: Wavefronts, path: Real) -> list[list[Fault]]:

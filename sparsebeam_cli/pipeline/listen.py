@@ -87,6 +87,9 @@ def separated(job: Job, source: Recording, voices: Sequence[Voice]) -> Iterator[
         samples = source.read(max(start, 0), min(end, source.n_samples))[:, columns] * gains
         samples = np.pad(samples, ((max(-start, 0), max(end - source.n_samples, 0)), (0, 0)))
         spectra = np.fft.rfft(sliding_window_view(samples, 2 * hop, axis=0)[::hop] * window).T
+        if measurement.late_s is not None:
+            late_s = measurement.late_s[measurement.check.alive]
+            spectra *= np.exp(2j * np.pi * np.outer(frequency_hz, late_s))[..., None]
         time_s = source.start_s + np.arange(first, stop) * hop / rate_hz
         blocks = np.fft.irfft(_filtered(job, spectra, frequency_hz, time_s, voices).T) * window
         halves = blocks.reshape(len(blocks), len(voices), 2, hop).transpose(2, 0, 3, 1)

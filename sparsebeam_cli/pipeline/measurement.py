@@ -23,7 +23,7 @@ from sparsebeam_cli.physics.medium import FLUIDS
 from sparsebeam_cli.pipeline.channel_choice import ChannelChoice, choose_channels
 from sparsebeam_cli.pipeline.gathering import InputRef
 from sparsebeam_cli.spectra.calibrator import calibrator_factors
-from sparsebeam_cli.spectra.frames import stream_spectra
+from sparsebeam_cli.spectra.frames import advanced, stream_spectra
 from sparsebeam_cli.spectra.plan import SpectrumPlan, plan_spectra
 
 
@@ -41,6 +41,7 @@ class Measurement:
     unit: str
     check: ChannelCheck
     choice: ChannelChoice
+    late_s: Real | None = None  # the skews that are undone
 
     @property
     def channels(self) -> Index:
@@ -60,7 +61,7 @@ class Measurement:
     ) -> Iterator[Spectra]:
         """The spectra of the live channels."""
         gains = self.calibration / np.array(self.origin.calibration)[self.columns]
-        return stream_spectra(
+        frames = stream_spectra(
             self.source,
             self.plan,
             channels=self.columns[self.check.alive],
@@ -71,6 +72,14 @@ class Measurement:
             progress=progress,
             watch=self.check.watch,
         )
+        return map(self.in_step, frames)
+
+    def in_step(self, spectra: Spectra) -> Spectra:
+        """Of the live channels, conjugated as the config asks, and now without their skews."""
+        if self.late_s is None:
+            return spectra
+        sign = -1 if self.config.input.conjugate and not self.origin.conjugate else 1
+        return advanced(spectra, sign * self.late_s[self.check.alive])
 
 
 @contextmanager

@@ -19,7 +19,8 @@ def repairs_of(measurement: Measurement) -> list[Repair]:
     stored_m = measurement.source.metadata.positions_m
     as_written = stored_m is not None and np.array_equal(stored_m, mics_m) and (gains == 1).all()
     if origin.repairs is not None and as_written:
-        return [Repair(**each) for each in origin.repairs]
+        brought = [Repair(**each) for each in origin.repairs]
+        return _conjugated(brought) if origin.conjugate else brought
     speed_m_s = measurement.config.medium.sound_speed_m_s
     assert speed_m_s
     if len(np.unique(mics_m, axis=0)) < len(mics_m) or not np.isfinite(mics_m).all():
@@ -36,11 +37,15 @@ def repairs_of(measurement: Measurement) -> list[Repair]:
         mirrored = found_in(
             replace(check.sample, snapshots=None, stored_csm=check.sample.csm.conj())
         )
-        both = [repairs, mirrored]
+        both = [repairs, _conjugated(mirrored)]
         if measurement.config.input.conjugate and not origin.conjugate:
             both.reverse()
         return min(both, key=lambda found: sum(len(each.channels) or len(mics_m) for each in found))
     return repairs
+
+
+def _conjugated(repairs: list[Repair]) -> list[Repair]:
+    return [replace(each, late_s=[-delay_s for delay_s in each.late_s]) for each in repairs]
 
 
 def repaired(measurement: Measurement, repairs: list[Repair]) -> Measurement:
@@ -50,11 +55,15 @@ def repaired(measurement: Measurement, repairs: list[Repair]) -> Measurement:
     applied, check = measurement.config.input.repair_channels, measurement.check
     index = {channel: at for at, channel in enumerate(measurement.channels.tolist())}
     factors, positions_m = np.ones(len(index)), measurement.positions_m.copy()
+    late_s = np.zeros(len(index))
     for repair in (each for each in repairs if applied and each.done):
         # A background has only the channels that are left.
         for channel, factor in zip(repair.channels, repair.factors, strict=False):
             if channel in index:
                 factors[index[channel]] *= factor
+        for channel, delay_s in zip(repair.channels, repair.late_s, strict=False):
+            if channel in index:
+                late_s[index[channel]] = delay_s
         for channel, place in zip(repair.channels, repair.places, strict=False):
             if channel in index and place in index:
                 positions_m[index[channel]] = measurement.positions_m[index[place]]
@@ -63,5 +72,6 @@ def repaired(measurement: Measurement, repairs: list[Repair]) -> Measurement:
         measurement,
         calibration=measurement.calibration * np.where(factors == 0, 1, factors),
         positions_m=positions_m,
+        late_s=late_s if late_s.any() else None,
         check=replace(check, alive=check.alive & (factors != 0), findings=findings),
     )

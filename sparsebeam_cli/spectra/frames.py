@@ -66,6 +66,18 @@ def stream_spectra(
         yield with_leakage(spectra)
 
 
+def advanced(spectra: Spectra, lead_s: Real) -> Spectra:
+    """With each channel earlier by a time that is short against a block."""
+    turns = np.exp(2j * np.pi * np.outer(spectra.frequency_hz, lead_s))[..., None]
+    pairs = turns * turns.conj().mT
+    return replace(
+        spectra,
+        snapshots=None if spectra.snapshots is None else spectra.snapshots * turns,
+        stored_csm=None if spectra.stored_csm is None else spectra.stored_csm * pairs,
+        phase_csm=None if spectra.phase_csm is None else spectra.phase_csm * pairs,
+    )
+
+
 def refuse_unless_finite(samples: Real, source: Recording, start: int, channels: Index) -> None:
     """`samples` are those of `channels`, from sample `start` on."""
     if not np.isfinite(samples).all():

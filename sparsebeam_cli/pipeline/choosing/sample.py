@@ -38,7 +38,7 @@ def sampled_spectra(measurement: Measurement, block_size: int) -> Spectra:
         snapshot_worth=blocks.snapshot_worth,
         bin_worth=blocks.bin_worth,
     )
-    return with_leakage(spectra)
+    return measurement.in_step(with_leakage(spectra))
 
 
 def whole_spectrum(measurement: Measurement) -> tuple[Real, Real, float | None]:
