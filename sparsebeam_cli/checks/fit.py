@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Complex, Real, Spectra
+from sparsebeam_cli.datatypes import Complex, Index, Real, Spectra
 from sparsebeam_cli.physics.propagation import Propagation
 from sparsebeam_cli.problem import Problem
+from sparsebeam_cli.solvers.matrices import quadratic_forms
 
-_BINS = 4
+_BINS, _FOCUSED_BINS = 4, 12
 _SAMPLED_ENTRIES = 120_000  # microphones x grid points
 _SHUFFLES = 3
 _MOST_POINTS = 8
@@ -50,6 +51,8 @@ def check_fit(problem: Problem, may_be_conjugated: bool = True) -> list[str]:
     highest = dict(islice(fields, _BINS // 2))
     if not highest or not _verdict(_misfits(sampled(model), highest), poor, may_be_conjugated):
         return []
+    if _focuses(problem.spectra, sampled(model)):
+        poor = np.inf
     return _verdict(_misfits(model, highest | dict(fields)), poor, may_be_conjugated)
 
 
@@ -61,6 +64,28 @@ def sampled(model: Propagation) -> Propagation:
     # Golden-ratio steps, which no row length of a grid falls in with.
     cells = (np.arange(most) * (np.sqrt(5) - 1) / 2 % 1 * size).astype(int)
     return model.at(model.points[np.unique(cells)])
+
+
+def _focuses(spectra: Spectra, model: Propagation) -> bool:
+    """Whether a beamformer's peak stands far above that of shuffled channels.
+
+    The strongest field of a long source is a random mix of its parts, but their places hold from
+    bin to bin, while the peaks of chance shrink with the root of the number of bins.
+    """
+    spectra = spectra.select(slice(None, None, -(-len(spectra.frequency_hz) // _FOCUSED_BINS)))
+    rms, n_mics = np.sqrt(spectra.channel_power) + 1e-150, len(model.mics_m)
+    coherence = spectra.csm / rms[:, :, None] / rms[:, None] * (1 - np.eye(n_mics))
+    phases = np.sign(model.transfer(spectra.frequency_hz, single=True))
+    peaks = [
+        quadratic_forms(coherence[:, order][..., order], phases).sum(axis=0).max()
+        for order in (np.arange(n_mics), *_shuffles(n_mics))
+    ]
+    return bool(peaks[0] > (1 + np.sqrt(len(phases))) * np.median(peaks[1:]))
+
+
+def _shuffles(n_mics: int) -> list[Index]:
+    generator = np.random.default_rng(0)
+    return [generator.permutation(n_mics) for _ in range(_SHUFFLES)]
 
 
 def _verdict(misfits: _Misfits, poor: float, may_be_conjugated: bool) -> list[str]:
@@ -121,8 +146,7 @@ def _coherent_fields(
 
 def _misfits(model: Propagation, fields: dict[float, Complex]) -> _Misfits:
     n_mics = len(model.mics_m)
-    generator = np.random.default_rng(0)
-    orders = [generator.permutation(n_mics) for _ in range(_SHUFFLES)]
+    orders = _shuffles(n_mics)
     n_points = min(max(1, n_mics // 4), _MOST_POINTS)
     rows = []
     for frequency_hz, field in fields.items():

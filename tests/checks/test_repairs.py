@@ -1,6 +1,8 @@
 """Faulty channels, from the recording to the result."""
 
+import re
 from collections import Counter
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -10,6 +12,7 @@ from scipy.signal import fftconvolve, resample_poly
 
 from benchmarks.channel_faults import judged, outcome, trials
 from benchmarks.channel_scenes import RATE_HZ, random_scene, with_fault
+from benchmarks.no_config import random_take
 from sparsebeam_cli import load_result, localize
 from sparsebeam_cli.config.loading import load_config
 from sparsebeam_cli.pipeline.gathering import file_input
@@ -17,6 +20,7 @@ from sparsebeam_cli.pipeline.job import open_job
 from tests.commands import succeed, write_config
 from tests.truth import SPEED_M_S, add_noise, delayed, gaussian, monopoles, ring, spiral
 
+AIRFOIL = Path(__file__).parents[2] / "configs/airfoil.yaml"
 MICS_M = spiral(24)
 SPAN = {"start": -0.4, "stop": 0.4, "step": 0.05}
 CIRCLE = {"azimuth_deg": {"start": 0, "stop": 358, "step": 2}}
@@ -89,6 +93,45 @@ def test_a_skewed_channel_is_named_with_its_delay():
     (warning,), factors, _ = judged(MICS_M, samples)
     assert warning.startswith("Channel 7 is skewed by +0.5 ms")
     assert np.flatnonzero(factors != 1).tolist() == [7]
+
+
+@pytest.mark.parametrize(
+    ("mics_m", "channels", "n_samples"),
+    [(MICS_M, range(8, 16), 2), (ring(16, 0.2), range(8, 16), -20), (ring(4, 0.04), [2], 5)],
+)
+def test_a_late_bank_or_one_late_channel_of_four_is_shifted_back(mics_m, channels, n_samples):
+    clean = take(mics_m)
+    faulty = clean.copy()
+    faulty[:, channels] = np.roll(clean[:, channels], n_samples, axis=0)
+    right, result = localize(clean, keys(mics_m)), localize(faulty, keys(mics_m))
+    (warning,) = set(result.warnings) - set(right.warnings)
+    said_ms = float(re.search(r"skewed by (\S+) ms, and shifted back", warning)[1])
+    assert said_ms == pytest.approx(1e3 * n_samples / RATE_HZ, rel=0.05)
+    assert result.power == pytest.approx(right.power, abs=0.03 * right.power.max())
+
+
+def test_a_spectra_file_is_shifted_back_as_its_recording_is(tmp_path):
+    samples, wav, spectra = take(), tmp_path / "take.wav", tmp_path / "spectra.h5"
+    samples[:, 12:] = np.roll(samples[:, 12:], 3, axis=0)
+    soundfile.write(wav, samples, RATE_HZ, "FLOAT")
+    config = write_config(tmp_path / "config.yaml", **keys())
+    succeed("csm", wav, "-c", config, "-o", spectra)
+    assert localize(spectra, config).power == pytest.approx(localize(wav, config).power)
+
+
+@pytest.mark.parametrize("seed", [9, 174, 257, 273, 281, 318, 387, 428])
+def test_a_clean_take_from_a_sparse_array_draws_no_warning(seed):
+    scene = random_take(seed)
+    assert judged(scene.mics_m, scene.samples, scene.rate_hz)[0] == []
+
+
+def test_the_measured_airfoil_at_10_khz_is_a_poor_fit_only_if_shuffled(real_data):
+    folder = real_data / "acoular-airfoil"
+    band = "spectrum={frequencies_hz: [10000], bands: third-octave, block_size: 1024}"
+    for order, is_poor in ((np.arange(56), False), (np.arange(56) * 9 % 56, True)):
+        keys = [band, f"array.positions={measured_mics_m(folder)[order].tolist()}"]
+        result = localize(folder / "example_data.h5", AIRFOIL, overrides=keys)
+        assert ("fit is poor" in " ".join(result.warnings)) == is_poor
 
 
 def test_shuffled_channels_of_a_small_ring_are_blamed_on_their_order():
