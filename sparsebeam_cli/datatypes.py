@@ -110,6 +110,13 @@ MapKind = Literal["sparse", "beam", "pseudo"]
 GridKind = Literal["positions", "directions", "broadside", "points"]
 
 
+def unit_vectors(azimuth_deg: Real, elevation_deg: Real) -> Real:
+    """(..., 3), with azimuth from +x towards +y, and elevation towards +z."""
+    azimuth, elevation = np.radians(azimuth_deg), np.radians(elevation_deg)
+    flat = np.cos(elevation)
+    return np.stack([flat * np.cos(azimuth), flat * np.sin(azimuth), np.sin(elevation)], axis=-1)
+
+
 @dataclass(frozen=True, eq=False)
 class Grid:
     """Candidate sources and which of them are neighbours. N runs over `axes` in C order."""
@@ -146,12 +153,7 @@ class Grid:
             angle = np.radians(coordinates["angle_deg"])
             return np.stack([np.sin(angle), np.cos(angle)], axis=-1) @ self.array_frame
         if self.plane_waves:
-            azimuth = np.radians(coordinates["azimuth_deg"])
-            elevation = np.radians(coordinates["elevation_deg"])
-            flat = np.cos(elevation)
-            return np.stack(
-                [flat * np.cos(azimuth), flat * np.sin(azimuth), np.sin(elevation)], axis=-1
-            )
+            return unit_vectors(coordinates["azimuth_deg"], coordinates["elevation_deg"])
         names = self.coordinates if self.kind == "points" else ("x_m", "y_m", "z_m")
         values = [coordinates[name] for name in names]  # a measured grid may have fewer than three
         return np.stack(values + [0 * values[0]] * (3 - len(values)), axis=-1)

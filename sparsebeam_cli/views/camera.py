@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.recfunctions import append_fields
 
-from sparsebeam_cli.datatypes import Real
+from sparsebeam_cli.datatypes import Real, unit_vectors
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.results import SourceTable
 from sparsebeam_cli.physics.array_shape import array_shape
@@ -34,7 +34,7 @@ class CameraSpace(Space):
 
     def projected(self, azimuth_deg: Real, elevation_deg: Real) -> Real:
         """(2, ...); NaN behind the camera."""
-        local = np.tensordot(self.frame_axes, _unit_vectors(azimuth_deg, elevation_deg), 1)
+        local = np.inner(self.frame_axes, unit_vectors(azimuth_deg, elevation_deg))
         return np.degrees(local[:2] / np.where(local[2] > 1e-3, local[2], np.nan))
 
     def placed(self, rows: SourceTable) -> SourceTable:
@@ -111,7 +111,7 @@ def _facing(space: Space, mics_m: Real) -> Real:
     if space.wraps:
         middle = np.array([0, 0, np.sign(np.round(elevation_deg.mean(), 6))])
     else:
-        middle = _unit_vectors(azimuth_deg.mean(), elevation_deg.mean())
+        middle = unit_vectors(azimuth_deg.mean(), elevation_deg.mean())
     shape = array_shape(mics_m)
     normal = shape.principal_axes[2]
     if shape.dimensions == 2 and abs(normal @ middle) > 0.5**0.5:
@@ -124,9 +124,3 @@ def _upright(forward: Real) -> Real:
     right = np.cross(forward, [0, 1, 0] if abs(forward[2]) > 0.99 else [0, 0, 1])
     right /= np.linalg.norm(right)
     return np.array([right, np.cross(right, forward), forward])
-
-
-def _unit_vectors(azimuth_deg: Real, elevation_deg: Real) -> Real:
-    azimuth, elevation = np.radians(azimuth_deg), np.radians(elevation_deg)
-    flat = np.cos(elevation)
-    return np.array([flat * np.cos(azimuth), flat * np.sin(azimuth), np.sin(elevation)])

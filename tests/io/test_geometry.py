@@ -11,10 +11,14 @@ from numpy.testing import assert_allclose
 from scipy.io import savemat
 
 from sparsebeam_cli.errors import InputError
-from sparsebeam_cli.io.tables.geometry import read_points, read_positions
+from sparsebeam_cli.io.tables.geometry import in_metres, read_geometry, read_points
 from sparsebeam_cli.io.tables.numbers import read_numbers
 
 CLEAN_M = [[0.1, -0.25, 0], [0.5, 0.125, 0], [-1.5, 0, 0], [0, 0.75, 0]]
+
+
+def read_positions(path):
+    return in_metres(read_geometry(path))
 
 
 @pytest.fixture

@@ -35,11 +35,6 @@ _LEAST_APERTURE_M = 0.005
 _MOST_SPACING_M = {"air": 2.5, "water": 40.0}
 
 
-def read_positions(path: Path) -> Real:
-    """(M, 3) in metres."""
-    return in_metres(read_geometry(path))
-
-
 def read_geometry(path: Path, units: str | None = None) -> Points:
     """`units` is for a file that does not state its own."""
     points = _listed_points(path, are_channels=True)
