@@ -7,6 +7,8 @@ import numpy as np
 from sparsebeam_cli.datatypes import Band, Real
 from sparsebeam_cli.spectra.bands import shares_in, standard_bands
 
+OUTSIDE = "Most of the power"
+
 _BLUR_BINS = 1.5  # of the sample, over which its window spreads a sound at a band's edge
 _NEXT_TO_NOTHING = 1e-3  # against the mean density: 30 dB
 
@@ -41,7 +43,7 @@ def check_coverage(
         return None
     key = "frequencies_hz" if picked else "range_hz"
     return Coverage(
-        f"Most of the power ({min(outside.sum(), 0.99):.0%}) lies outside the chosen range of "
+        f"{OUTSIDE} ({min(outside.sum(), 0.99):.0%}) lies outside the chosen range of "
         f"{bands[0].lower_hz:.0f} to {bands[-1].upper_hz:.0f} Hz, above all near "
         f"{thirds[np.argmax(shares)].nominal_hz:g} Hz; to map it, set spectrum.{key}.",
         not picked and power[inside].mean() < _NEXT_TO_NOTHING * power.mean(),

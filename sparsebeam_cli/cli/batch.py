@@ -2,6 +2,7 @@
 
 import csv
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +30,7 @@ def run_batch(
     force: bool,
     as_json: bool,
 ) -> None:
+    from sparsebeam_cli.checks.coverage import OUTSIDE
     from sparsebeam_cli.errors import InputError
     from sparsebeam_cli.io.atomic import check_replaceable
     from sparsebeam_cli.pipeline.batch import localize_batch
@@ -38,15 +40,20 @@ def run_batch(
         raise InputError(f"A batch needs a folder for its results, and {folder} is a file.")
     check_replaceable(folder / SUMMARY_NAME, loaded.files, _is_summary, force)
     rows: list[dict[str, Any]] = []
+    n_outside = 0  # files whose sound lies outside the range; only the first is named
     try:
         with progress_bars() as progress:
             for outcome in localize_batch(inputs, loaded, folder, workers, force):
                 rows.append(_row(outcome))
-                _announce(outcome, as_json)
+                others = [note for note in outcome.notes if not note.startswith(OUTSIDE)]
+                _announce(replace(outcome, notes=others) if n_outside else outcome, as_json)
+                n_outside += len(outcome.notes) - len(others)
                 progress("files", len(rows) / len(inputs))
     finally:
         if rows:  # also those before a closed pipe or a lost cluster
             _add_to_summary(folder / SUMMARY_NAME, rows)
+    if n_outside > 1:
+        click.echo(f"{OUTSIDE} lies outside the range in {n_outside} of the files.", err=True)
     if not as_json:
         columns = [*_leading_columns(rows), "output"]
         for line in text_table(columns, [list(map(row.get, columns)) for row in rows]):

@@ -197,3 +197,19 @@ def test_the_measured_talkers(here):
     folder = real_data("kinect-linear4")
     row = loudest(folder / "U1001_1M.wav", "--array", folder / "mics.csv")
     assert row["angle_deg"] == pytest.approx(15.15, abs=2)
+
+
+@pytest.mark.parametrize("seed", [247, 256, 379, 383])
+def test_low_sounds_close_to_four_microphones(seed):
+    assert no_config.score(seed)[1]["right"]
+
+
+def test_a_batch_says_the_same_note_once(here):
+    mics_m = ring(8, 0.05)
+    names = [f"{azimuth_deg}.wav" for azimuth_deg in (10, 20, 30)]
+    for name in names:
+        save(heard(NOISE, mics_m, far(int(name[:2]), 30)), mics_m, name)
+    narrow = "--set", "spectrum.range_hz=[1000, 1500]"
+    said = succeed("localize", *names, "--array", "mics.csv", *narrow, "-j", 1).stderr
+    assert said.count("wav: Most of the power") == 1
+    assert "outside the range in 3 of the files" in said

@@ -112,8 +112,10 @@ def _spectrum(
     else:
         bins = sound.sounding_bins(spectra, shared, usable_hz)
         if (finer := block_size(sound.finest_hz(spectra, shared, bins))) > size:
-            spectra = sampled_spectra(measurement, size := finer)
+            coarse, spectra = spectra.select(bins), sampled_spectra(measurement, size := finer)
             shared = sound.shared_power(spectra)
+            if not shared.any():  # the longer blocks are too few to tell sound from noise
+                shared = sound.power_within(spectra, coarse)
             bins = sound.sounding_bins(spectra, shared, usable_hz)
     keys = {"block_size": size} if size and not asked.block_size else {}
     keys |= sound.spectrum_keys(asked, spectra, bins)

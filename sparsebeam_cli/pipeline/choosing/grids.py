@@ -20,6 +20,7 @@ _USUAL_POINTS, _MOST_POINTS = 15_000, 60_000
 _LEAST_MARGIN = 8  # steps around a source
 _DEFOCUS = 0.1  # of a source's output, which a plane wave may lose: half a decibel
 _CLOSE = 1.5  # apertures; on a grid of directions the fitter comes no nearer than one
+_SURE_NATS = math.log(100)
 _FARTHEST = 100.0  # apertures, for a plane that is asked for where the waves tell no distance
 _GRAZING = 0.3  # the sine below which a line of sight meets a plane at no useful place
 _ALONG = 0.99  # the cosine from which an array lies along an axis
@@ -47,7 +48,9 @@ def is_near(sighting: Sighting, shape: ArrayShape, n_mics: int) -> bool:
     loss = sighting.output - sighting.plane_output
     # At long waves the phases lose little, and the levels must confirm that the source is close.
     is_within = sighting.distance_m < _CLOSE * shape.aperture_m and sighting.level_fit > 0.5
-    return loss > _DEFOCUS * sighting.output or (is_within and n_mics > 4)
+    # Among four microphones, unequal gains often look like that.
+    is_within &= n_mics > 4 or sighting.level_nats > _SURE_NATS
+    return loss > _DEFOCUS * sighting.output or is_within
 
 
 def direction_keys(

@@ -27,6 +27,7 @@ _CURVING = 0.4  # how far nearness moves a wavefront, against a turn of as many 
 # Places times channels times bins: what a search aims at, and what one bin may take.
 _SEARCHED_ENTRIES, _MOST_ENTRIES = 4e6, 4e7
 _CLIMBERS, _STEPS = 32, 8
+_GAIN_DB = 1.0  # rms
 
 
 class Sighting(NamedTuple):
@@ -35,6 +36,7 @@ class Sighting(NamedTuple):
     output: float  # the share of the coherence that its wavefront explains
     plane_output: float  # the same for the best plane wave near it
     level_fit: float  # the share of the variance of the channels' levels that its 1 / r explains
+    level_nats: float  # how much likelier it makes them, for microphones that differ by _GAIN_DB
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +130,8 @@ def find_sightings(
         offsets_m = model.mics_m - model.mics_m.mean(axis=0) - distance_m * direction
         left = levels + np.log(np.vecdot(offsets_m, offsets_m))
         level_fit = float(1 - left.var() / (levels.var() + 1e-12))
-        found.append(Sighting(direction, distance_m, output, plane_output, level_fit))
+        nats = len(levels) * float(levels.var()) * level_fit / (2 * (_GAIN_DB / 4.343) ** 2)
+        found.append(Sighting(direction, distance_m, output, plane_output, level_fit, nats))
         # As in CLEAN-SC, all that is coherent with the source goes with it.
         signal = fields.conj().mT @ beams.phases(place, n_bins)
         signal /= np.linalg.norm(signal, axis=1, keepdims=True) + 1e-30

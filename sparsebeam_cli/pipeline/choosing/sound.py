@@ -68,6 +68,12 @@ def shared_power(spectra: Spectra) -> Real:
     return power.mean(axis=1) * np.sqrt(coherence * (coherence > _SIGNIFICANT * chance))
 
 
+def power_within(spectra: Spectra, coarse: Spectra) -> Real:
+    """(F,): a mean channel's, and 0 outside the range of the `coarse` bins."""
+    ends_hz = coarse.frequency_hz[[0, -1]] + (coarse.bin_width_hz or 0) * np.array([-0.5, 0.5])
+    return spectra.channel_power.mean(axis=1) * (np.digitize(spectra.frequency_hz, ends_hz) == 1)
+
+
 def sounding_bins(spectra: Spectra, shared: Real, usable: tuple[float, float]) -> Index:
     """From the first to the last bin with sound. What suits the array badly is left out, as long
     as two octaves of the sound remain, and nearly all of its power above them.
