@@ -74,7 +74,7 @@ def _focuses(spectra: Spectra, model: Propagation) -> bool:
     """
     spectra = spectra.select(slice(None, None, -(-len(spectra.frequency_hz) // _FOCUSED_BINS)))
     rms, n_mics = np.sqrt(spectra.channel_power) + 1e-150, len(model.mics_m)
-    coherence = spectra.csm / rms[:, :, None] / rms[:, None] * (1 - np.eye(n_mics))
+    coherence = (spectra.csm / rms[:, :, None] / rms[:, None] - np.eye(n_mics)).astype(complex)
     phases = np.sign(model.transfer(spectra.frequency_hz, single=True))
     peaks = [
         quadratic_forms(coherence[:, order][..., order], phases).sum(axis=0).max()
