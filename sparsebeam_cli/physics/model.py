@@ -63,15 +63,17 @@ class Model(ABC):
         return abs(self.transfer(frequency_hz, single=True))
 
     def column_norms(self, frequency_hz: Real) -> Real:
-        known = self._norms_by_frequency
-        if len(known) * len(self.points) > _CACHE_BYTES // 8:
-            known = self.__dict__["_norms_by_frequency"] = {}
-        new_hz = np.array([each for each in frequency_hz.tolist() if each not in known])
-        for block in row_blocks(len(new_hz), len(self.mics_m) * len(self.points)):
-            columns = np.ascontiguousarray(self.columns(new_hz[block]))
-            norms = np.sqrt(column_products(columns, columns))
-            known.update(zip(new_hz[block].tolist(), norms, strict=True))
-        return np.array([known[each] for each in frequency_hz.tolist()])
+        if (norms := self._kept_norms.get(key := frequency_hz.tobytes())) is None:
+            norms = np.empty((len(frequency_hz), len(self.points)))
+            for block in row_blocks(len(self.points), len(frequency_hz) * len(self.mics_m)):
+                norms[:, block] = self.at(self.points[block])._new_norms(frequency_hz)
+            norms.flags.writeable = False
+            self._kept_norms.add(key, norms)
+        return norms
+
+    def _new_norms(self, frequency_hz: Real) -> Real:
+        columns = self.columns(frequency_hz, single=True)
+        return np.sqrt(column_products(columns, columns))
 
     def to_reference(self, frequency_hz: float) -> Complex:
         if self.plane_waves:
@@ -92,8 +94,8 @@ class Model(ABC):
         return _Kept()
 
     @cached_property
-    def _norms_by_frequency(self) -> dict[float, Real]:
-        return {}
+    def _kept_norms(self) -> "_Kept":
+        return _Kept()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker recomputes the cached matrices faster than it would receive them.
@@ -145,15 +147,15 @@ class _Kept:
     """
 
     def __init__(self) -> None:
-        self._latest: dict[Any, Complex] = {}
-        self._repeated: dict[Any, Complex] = {}
+        self._latest: dict[Any, Any] = {}
+        self._repeated: dict[Any, Any] = {}
         self._seen: set[int] = set()
         self._bytes = 0
 
-    def get(self, key: Any) -> Complex | None:
+    def get(self, key: Any) -> Any:
         return self._repeated.get(key, self._latest.get(key))
 
-    def add(self, key: Any, matrix: Complex) -> None:
+    def add(self, key: Any, matrix: Complex | Real) -> None:
         if hash(key) in self._seen and self._bytes + matrix.nbytes <= _CACHE_BYTES:
             self._repeated[key] = matrix
             self._bytes += matrix.nbytes

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.polynomial.legendre import legvander
+from numpy.polynomial.legendre import leggauss, legvander
 
 from sparsebeam_cli.datatypes import Complex, Real
 from sparsebeam_cli.errors import InputError
@@ -55,11 +55,33 @@ class RigidSphere(Derived):
         shape = n_bins, len(self.mics_m), len(directions)
         columns = np.empty(shape, np.complex64 if single else np.complex128)
         for block in row_blocks(len(directions), order * max(shape[:2])):
-            terms = _terms(ka, nearness[:1] if self.plane_waves else nearness[block], order)
+            if not (self.plane_waves and block.start):
+                terms = _terms(ka, nearness[:1] if self.plane_waves else nearness[block], order)
             legendre = legvander(directions[block] @ self._normals.T, order)
             columns[..., block] = (legendre @ terms.view(float)).view(complex).T
         columns *= phasors(frequency_hz, to_centre, single)[:, None]
         return columns
+
+    def column_norms(self, frequency_hz: Real) -> Real:
+        """A plane wave's |H|^2 is a series in cos g too, so the microphones are summed only once."""
+        if not self.plane_waves:
+            return super().column_norms(frequency_hz)
+        ka = self._ka(frequency_hz)
+        order = _order(ka.max(initial=0), 0)
+        cosines, weights = leggauss(2 * order + 1)
+        legendre = legvander(cosines, 2 * order)
+        powers = squared(legendre[:, : order + 1] @ _terms(ka, np.zeros(1), order)[0])
+        series = (powers.T * weights) @ legendre * (np.arange(2 * order + 1) + 0.5)
+        return np.sqrt(series @ self._legendre_sums(2 * order))
+
+    def _legendre_sums(self, order: int) -> Real:
+        """(order + 1, N), over the microphones."""
+        sums = self.__dict__.get("_sums", ())
+        if len(sums) <= order:
+            blocks = row_blocks(len(self.points), order * len(self.mics_m))
+            parts = (legvander(self.points[each] @ self._normals.T, order) for each in blocks)
+            sums = self.__dict__["_sums"] = np.hstack([each.sum(axis=1).T for each in parts])
+        return np.asarray(sums[: order + 1])
 
     def diffuse_coherence(self, frequency_hz: Real) -> Real:
         ka = self._ka(frequency_hz)

@@ -127,6 +127,14 @@ def test_a_sphere_s_diffuse_field_is_the_mean_over_all_directions():
     assert model.diffuse_coherence(FREQUENCY_HZ) == pytest.approx(csm / csm[:, :1, :1], abs=2e-3)
 
 
+def test_the_norms_of_plane_waves_on_a_sphere():
+    grid = direction(fields.span(0, 350, 10), 20)
+    model = model_of(BALL_M[:20], grid, {"body": "rigid-sphere"})
+    for frequency_hz in (FREQUENCY_HZ[:1], FREQUENCY_HZ, FREQUENCY_HZ[:2]):
+        expected = np.linalg.norm(model.transfer(frequency_hz), axis=1)
+        assert model.column_norms(frequency_hz) == pytest.approx(expected)
+
+
 def test_all_effects_together_keep_the_protocol():
     grid = {"points_m": [SOURCE_M.tolist(), [0, 0.3, 0.4]], "dipole_axis": [1, 1, 0]}
     keys = {"reflectors": FLOOR, "humidity_percent": 20, "sound_speed_m_s": SPEED_M_S}
