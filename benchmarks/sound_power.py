@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import j1
 
 from sparsebeam_cli.estimators.registry import METHODS
-from sparsebeam_cli.levels.holography import Holography, radiate
+from sparsebeam_cli.levels.holography import Holography, Radiation
 from sparsebeam_cli.physics import grids
 from tests.truth import SPEED_M_S, add_noise, gaussian, problem_of, spiral, steps
 
@@ -58,7 +58,8 @@ def error_db(radiator, frequency_hz, name="ibf", seed=0, snr_db=30, grid=GRID):
     problem, method = problem_of(snapshots, frequency_hz, MICS_M, grid), METHODS[name]
     problem = replace(problem, radiates=True)
     estimates = method.function(problem, method.options(name=name))
-    found = radiate(problem, estimates, np.ones(1), Holography(baffle=radiator is piston))
+    settings = Holography(baffle=radiator is piston)
+    found = Radiation(problem, estimates, np.ones(1), settings).datasets()
     return 10 * np.log10(found["sound_power"].values / power_w / np.mean(abs(signal) ** 2))
 
 

@@ -183,6 +183,12 @@ class FilterField:
     diagonal_removed: bool = False
 
 
+class Radiators(NamedTuple):
+    field: RowField | FilterField | None
+    points_m: Real | None = None  # (K, 3), where a `RowField`'s sources stand, if not in its cells
+    dipole_axis: Real | None = None  # if they are dipoles, on a grid of monopoles
+
+
 @dataclass(frozen=True, eq=False)
 class FittedPlaces:
     """Where the K sources stand that the likelihood finds in some bins, on the grid."""
@@ -199,6 +205,7 @@ class FittedPlaces:
     misfit: float
     needed_nats: float
     n_bins: int  # that were fitted together
+    points: Real | None = None  # (K, 3), as `Grid.points`, but at `distance_m` where that is told
 
 
 @dataclass(frozen=True, eq=False)
@@ -223,9 +230,7 @@ class Estimate:
     field: RowField | FilterField | None = None  # None: the cells' powers simply add
     maps: Mapping[str, Real] | None = None  # further (N,) results to store, such as the aperture
     warning: str | None = None
-    monopoles: RowField | FilterField | None = (
-        None  # that radiate the field, where `field` does not
-    )
+    radiators: Radiators | None = None  # for holography, where `field` will not do
     fitted: FittedBin | None = None  # from a method that has maximised the likelihood itself
 
 

@@ -16,7 +16,7 @@ class Problem:
     model: Propagation
     background: Spectra | None = None  # the same bins, recorded without the sources
     is_band: bool = False  # the bins are summed into one map, so they share their sources
-    radiates: bool = False  # holography needs the sources as monopoles on the grid
+    radiates: bool = False  # holography needs the sources' whole field
 
     @property
     def column_norms(self) -> Real:

@@ -36,8 +36,5 @@ _BY_LIMIT = {
         "test_the_airfoil_s_strongest_points_are_on_its_trailing_edge[sbl]",
     ],
     "Only some of a band's bins are searched": ["test_a_band_finds_a_source_that_no_few_bins_show"],
-    "A dipole that faces the array reads high at 200 Hz": [
-        "test_two_layers_give_the_power_of_a_dipole_that_faces_the_array[200]"
-    ],
 }
 NOT_REACHED = {test: limit for limit, tests in _BY_LIMIT.items() for test in tests}

@@ -11,11 +11,12 @@ from sparsebeam_cli.cli import options
 @click.argument("result", type=options.PATH)
 @click.option(
     "--table",
-    type=click.Choice(["sources", "regions", "ranking", "tracks"]),
+    type=click.Choice(["sources", "regions", "ranking", "tracks", "power"]),
     default="sources",
     show_default=True,
     help="regions: their level in each frame and band. ranking: their totals, loudest first. "
-    "tracks: who was where, when and how loud.",
+    "tracks: who was where, when and how loud. "
+    "power: the sound power of each map, region and source.",
 )
 @options.output_option("The CSV file.  [default: standard output]")
 @options.force_option

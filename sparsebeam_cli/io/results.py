@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from sparsebeam_cli.datatypes import Dataset, Real
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.hdf5.datasets import read_rows
+from sparsebeam_cli.physics.radiation import PICOWATT_W
 
 FORMAT_VERSION = 1
 
@@ -31,6 +32,11 @@ class LevelScale:
     power_units: str  # "Pa^2", "FS^2"; "1" for a pseudo-spectrum
     reference_power: float
     label: str  # "dB re 20 uPa", "dB(A) re 20 uPa", "dB re 1 FS", "dB, pseudo-spectrum"
+
+    @property
+    def of_sound_power(self) -> "LevelScale":
+        """With the same frequency weighting."""
+        return LevelScale("W", PICOWATT_W, f"{self.label.split()[0]} re 1 pW")
 
     def level_db(self, power: Any) -> Real:
         with np.errstate(divide="ignore"):

@@ -103,6 +103,7 @@ class ResultWriter:
         self._file["sources"].attrs["columns"] = " ".join(self._columns)
         add_axis(self._file, "sources/row", np.arange(self._n_written))
         units = {"power": self._scale.power_units, "level_db": self._scale.label}
+        units["sound_power_db"] = self._scale.of_sound_power.label
         for name, column in self._table.items():
             describe(column, units.get(name, units_in(name)), ["sources/row"])
         self._file["power"].attrs["reference_power"] = self._scale.reference_power

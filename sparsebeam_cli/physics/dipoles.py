@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Complex, Index, Real
+from sparsebeam_cli.datatypes import Complex, Real
 from sparsebeam_cli.physics.model import Derived, Model
 
 # Between the two, as the time that sound takes: 0.07 mm in air. The pair's pattern is within
@@ -26,10 +26,9 @@ class Dipoles(Derived):
         columns *= self._strengths(frequency_hz)[:, None]
         return columns.astype(np.complex64) if single else columns
 
-    def monopoles(self, frequency_hz: float, cells: Index) -> tuple[Real, Complex]:
+    def monopoles(self, frequency_hz: float) -> tuple[Real, Complex]:
         strengths = self._strengths(np.array([frequency_hz]))[0] / self.to_reference(frequency_hz)
-        places_m = self.points[cells] + self._offsets_m[:, None]
-        return places_m, np.outer([1, -1], strengths[cells])
+        return self.points + self._offsets_m[:, None], np.outer([1, -1], strengths)
 
     def _strengths(self, frequency_hz: Real) -> Complex:
         """(F, N): of each pole, against a monopole of the same level. 1 / (d (jk + 1 / r))."""

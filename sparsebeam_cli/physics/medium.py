@@ -12,7 +12,7 @@ from sparsebeam_cli.datatypes import Real
 
 TOUCHING_M = 1e-6
 AIR_SPEEDS_M_S = (280.0, 400.0)  # from -78 to 125 degrees Celsius; other fluids absorb nothing here
-_USUAL_HUMIDITY_PERCENT = 50.0
+USUAL_HUMIDITY_PERCENT = 50.0
 _SQUARED_SPEED_PER_KELVIN = 1.4 * 287.05
 
 
@@ -88,9 +88,9 @@ class Medium:
         if not AIR_SPEEDS_M_S[0] <= self.sound_speed_m_s <= AIR_SPEEDS_M_S[1]:
             return 0 * squared_hz
         kelvin = self.sound_speed_m_s**2 / _SQUARED_SPEED_PER_KELVIN
-        warmth, given = kelvin / 293.15, self.humidity_percent
+        warmth = kelvin / 293.15
         saturation = 10 ** (4.6151 - 6.8346 * (273.16 / kelvin) ** 1.261)
-        vapour = (_USUAL_HUMIDITY_PERCENT if given is None else given) * saturation  # molar, in %
+        vapour = (self.humidity_percent or 0) * saturation  # molar, in %
         oxygen_hz = 24 + 4.04e4 * vapour * (0.02 + vapour) / (0.391 + vapour)
         nitrogen_hz = (9 + 280 * vapour * math.exp(-4.17 * (warmth ** (-1 / 3) - 1))) / warmth**0.5
         oxygen = 0.01275 * math.exp(-2239.1 / kelvin) / (oxygen_hz + squared_hz / oxygen_hz)

@@ -80,8 +80,8 @@ class Model(ABC):
             return np.ones(len(self.points), complex)
         return phasors(frequency_hz, self.reference_paths)
 
-    def monopoles(self, frequency_hz: float, cells: Index) -> tuple[Real, Complex]:
-        return self.points[None, cells], 1 / self.to_reference(frequency_hz)[None, cells]
+    def monopoles(self, frequency_hz: float) -> tuple[Real, Complex]:
+        return self.points[None], 1 / self.to_reference(frequency_hz)[None]
 
     def diffuse_coherence(self, frequency_hz: Real) -> Real:
         return diffuse_coherence(self.mics_m, frequency_hz, self.medium.sound_speed_m_s)

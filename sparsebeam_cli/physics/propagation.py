@@ -49,9 +49,9 @@ class Propagation(Hashable, Protocol):
     def to_reference(self, frequency_hz: float) -> Complex:
         """Pressure at the reference from a unit source, (N,): exp(-jk r0) / r0, or 1."""
 
-    def monopoles(self, frequency_hz: float, cells: Index) -> tuple[Real, Complex]:
-        """The S monopoles that make up the source in each cell when its level is 1, before any
-        absorption: their positions, (S, K, 3), and their strengths in Pa m, (S, K).
+    def monopoles(self, frequency_hz: float) -> tuple[Real, Complex]:
+        """The S monopoles that make up the source at each point when its level is 1, before any
+        absorption: their positions, (S, N, 3), and their strengths in Pa m, (S, N).
         """
 
     def diffuse_coherence(self, frequency_hz: Real) -> Real:

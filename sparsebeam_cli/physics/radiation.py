@@ -10,6 +10,7 @@ from sparsebeam_cli.datatypes import Complex, Real
 from sparsebeam_cli.physics.medium import TOUCHING_M, Image, Medium
 from sparsebeam_cli.solvers.row_blocks import row_blocks
 
+PICOWATT_W = 1e-12
 _DIRECT = Image(np.ones(3), np.zeros(3), 1.0)
 
 

@@ -63,7 +63,7 @@ class RigidSphere(Derived):
         return columns
 
     def column_norms(self, frequency_hz: Real) -> Real:
-        """A plane wave's |H|^2 is a series in cos g too, so the microphones are summed only once."""
+        """A plane wave's |H|^2 is a series in cos g too, so the microphones are summed once."""
         if not self.plane_waves:
             return super().column_norms(frequency_hz)
         ka = self._ka(frequency_hz)

@@ -87,5 +87,6 @@ def _add_axes(file: h5py.File, job: Job, config: Config) -> None:
             add_dataset(file, f"band_{edge}", edges_hz, "Hz", ["frequency_hz"])
     add_grid(file, job.grid)
     if config.holography:
-        for name, (values, units) in holography_axes(config.holography, job.grid).items():
+        axes = holography_axes(config.holography, job.grid, list(config.regions))
+        for name, (values, units) in axes.items():
             add_axis(file, f"holography/{name}", values, units)

@@ -13,7 +13,7 @@ from sparsebeam_cli.datatypes import Band, Dataset, Estimate, Grid, Index, Real,
 from sparsebeam_cli.estimators.options import Options
 from sparsebeam_cli.estimators.registry import METHODS
 from sparsebeam_cli.io.results import FLOOR
-from sparsebeam_cli.levels.holography import Holography, radiate
+from sparsebeam_cli.levels.holography import Holography, Radiation
 from sparsebeam_cli.levels.regions import group_power, source_factor
 from sparsebeam_cli.physics.propagation import Propagation
 from sparsebeam_cli.problem import Problem
@@ -94,8 +94,13 @@ def solve_task(task: Task, mapper: Mapper = map) -> Piece:
         for band in group.bands:
             own, weights = estimates[band.bins], band.shares
             table = source_table(problem.select(band.bins), own, weights, method.kind)
-            described.append(_describe(recipe, mapped.select(band.bins), own, weights, table))
-            sources[-1].append(table.rows)
+            part, rows = mapped.select(band.bins), table.rows
+            described.append(_describe(recipe, part, own, weights, table))
+            if recipe.holography:
+                radiation = Radiation(part, own, weights, recipe.holography)
+                described[-1] |= _radiated(recipe, radiation, described[-1])
+                rows = radiation.with_powers(rows)
+            sources[-1].append(rows)
             measured = weights @ spectra.channel_power[band.bins].mean(axis=1)
             powers += measured, table.outside_power, table.unexplained_power
     shape = (len(task.frames), len(group.bands))
@@ -136,9 +141,6 @@ def _describe(
         levels = np.where((levels < 0.99 * table.floor_power) | (levels == 0), np.nan, levels)
         for name, level in zip(recipe.regions, levels, strict=True):
             datasets[f"regions/{name}"] = Dataset(level, recipe.power_units)
-    if recipe.holography:
-        for name, values in radiate(problem, estimates, weights, recipe.holography).items():
-            datasets[f"holography/{name}"] = values
     for name, value in _band_diagnostics(problem.spectra, estimates, weights).items():
         units = {"noise_power": f"{recipe.unit}^2"}.get(name, "1")
         datasets[f"diagnostics/{name}"] = Dataset(value, units)
@@ -146,6 +148,17 @@ def _describe(
     measured = weights @ problem.spectra.channel_power.mean(axis=1)
     datasets["diagnostics/measured_power"] = Dataset(np.array(measured), f"{recipe.unit}^2")
     return datasets
+
+
+def _radiated(
+    recipe: Recipe, radiation: Radiation, described: dict[str, Dataset]
+) -> dict[str, Dataset]:
+    datasets = radiation.datasets()
+    if recipe.regions:  # one whose level is below the floor may still radiate elsewhere
+        is_faint = np.isnan([described[f"regions/{name}"].values for name in recipe.regions])
+        floors = is_faint * described[FLOOR].values
+        datasets["region_sound_power"] = radiation.of_regions([*recipe.regions.values()], floors)
+    return {f"holography/{name}": each for name, each in datasets.items()}
 
 
 def _band_diagnostics(

@@ -14,6 +14,7 @@ from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.estimators.registry import METHODS
 from sparsebeam_cli.io.results import UNEXPLAINED, LevelScale, SourceTable
 from sparsebeam_cli.io.sources import Recording, StoredSpectra
+from sparsebeam_cli.levels.holography import holography_axes
 from sparsebeam_cli.pipeline.job import Job
 from sparsebeam_cli.pipeline.maps import Piece, Recipe
 from sparsebeam_cli.pipeline.tasks import solve
@@ -59,7 +60,7 @@ class Run:
         self.job, self.config = job, config or job.measurement.config
         self.scale = level_scale(job, self.config)
         self.columns = ["time_s", "frequency_hz", *job.grid.coordinates, "power", "level_db", "id"]
-        self.columns += detail_columns(job.grid)
+        self.columns += detail_columns(job.grid) + ["sound_power_db"] * bool(self.config.holography)
         self._recipe = _recipe(job, self.config, self.scale)
         self._workers, self._progress = workers, progress
         if spectra is None:
@@ -174,6 +175,8 @@ def _recipe(job: Job, config: Config, scale: LevelScale) -> Recipe:
             "Holography reports pascals and watts, and this input is not calibrated; "
             "set input.calibration."
         )
+    if config.holography:
+        holography_axes(config.holography, job.grid, [])  # which refuses plane waves
     if job.background and METHODS[config.method.name].background == "refused":
         raise InputError(
             f"{config.method.name} cannot take a background out; "

@@ -12,6 +12,7 @@ import numpy as np
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.atomic import check_replaceable, replacing
 from sparsebeam_cli.io.results import FLOOR, SourceTable, read_scale, region_datasets, source_pages
+from sparsebeam_cli.views.power import TOTAL, power_rows
 from sparsebeam_cli.views.tables import csv_cell, region_ranking
 from sparsebeam_cli.views.tracks import track_table
 
@@ -35,6 +36,13 @@ def write_csv(file: h5py.File, table: str, stream: TextIO) -> None:
         raise InputError(
             "This result has no regions; add regions to the config and localize again."
         )
+    if table == "power":
+        if TOTAL not in file:
+            raise InputError(
+                "This result has no sound power; add `holography: {}` to the config and "
+                "localize again."
+            )
+        return write_rows(power_rows(file), read_scale(file).of_sound_power.label, stream)
     if table == "sources":
         rows = source_rows(source_pages(file))
     elif table == "tracks":

@@ -12,6 +12,7 @@ from sparsebeam_cli.views import wording
 from sparsebeam_cli.views.choices import Choices
 from sparsebeam_cli.views.map_panels import add_views, where
 from sparsebeam_cli.views.maps import LevelMap
+from sparsebeam_cli.views.power import BY_REGION, TOTAL, region_powers
 from sparsebeam_cli.views.selection import Selection
 from sparsebeam_cli.views.series import add_series
 from sparsebeam_cli.views.shading import PLANE_RANGE_DB
@@ -24,15 +25,18 @@ _LEAST_TOP_INDEX_DB = 6.0  # so that an even pattern does not look like one larg
 
 
 def has_holography(result: Result) -> bool:
-    return "holography/sound_power" in result.datasets
+    return TOTAL in result.datasets
 
 
 def add_holography(sheet: Sheet, chosen: Selection, choices: Choices) -> None:
     result = chosen.result
     decibel = result.scale.label.split()[0]  # with its weighting
     power_w = _stored(result, "sound_power")[()]
-    watts = LevelScale("W", 1e-12, f"{decibel} re 1 pW")
-    add_series(sheet, chosen, choices, "Sound power", {"all sources": power_w}, watts)
+    powers = {"all sources": power_w}
+    if BY_REGION in result.datasets:
+        by_region = region_powers(_stored(result, "region"), result.datasets[BY_REGION].values)
+        powers = by_region | powers  # in this order the regions keep their colours
+    add_series(sheet, chosen, choices, "Sound power", powers, result.scale.of_sound_power)
     if "holography/pressure_squared" in result.datasets:
         field = _space(result, "pressure_squared", result.provenance.config["holography"])
         pressure = chosen.total(_stored(result, "pressure_squared"))

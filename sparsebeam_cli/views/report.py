@@ -20,6 +20,7 @@ from sparsebeam_cli.views.export import source_rows, write_csv, write_rows
 from sparsebeam_cli.views.figure import draw_result
 from sparsebeam_cli.views.holography import has_holography
 from sparsebeam_cli.views.photo import Backdrop, Photo, with_photo
+from sparsebeam_cli.views.power import whole_levels_db
 from sparsebeam_cli.views.report_data import ReportData, report_data
 from sparsebeam_cli.views.selection import select
 from sparsebeam_cli.views.sheet import figure_bytes
@@ -64,7 +65,7 @@ def report_html(file: h5py.File, title: str | None = None, photo: Photo | None =
         summary=_text(summary),
         warnings=_notice("warnings", "Warnings", result.warnings),
         reductions=_notice("reductions", "Reduced to keep this page small", data.reductions),
-        holography=_holography(result),
+        holography=_holography(file, result),
         provenance=_rows(_provenance(result)),
         settings=_rows(_settings(result.provenance.config)),
         description=_packed(json.dumps(description).encode()),
@@ -101,7 +102,10 @@ def _downloads(file: h5py.File, result: Result, data: ReportData) -> dict[str, s
     n_rows = sum(each.size for each in result.regions.values())
     if n_rows > _MOST_REGION_ROWS:
         data.reductions.append(f"The regions' {n_rows:,} levels are not offered for download.")
-    for table in ["ranking"] * (n_rows > 0) + ["regions"] * (0 < n_rows <= _MOST_REGION_ROWS):
+    names = ["ranking"] * (n_rows > 0) + ["regions"] * (0 < n_rows <= _MOST_REGION_ROWS)
+    if has_holography(result) and n_rows + len(result.sources) <= _MOST_REGION_ROWS:
+        names.append("power")
+    for table in names:
         write_csv(file, table, tables.setdefault(table, StringIO()))
     return {table: stream.getvalue() for table, stream in tables.items()}
 
@@ -111,12 +115,19 @@ def _notice(name: str, heading: str, lines: list[str]) -> str:
     return items and f'<section id="{name}"><h2>{heading}</h2><ul>{items}</ul></section>'
 
 
-def _holography(result: Result) -> str:
+def _holography(file: h5py.File, result: Result) -> str:
     if not has_holography(result):
         return ""
     picture = figure_bytes(draw_result(result, ["holography"], title="Holography"), "png")
+    total_db, regions_db = whole_levels_db(file)
+    levels = [("all sources", total_db), *regions_db.items()]
+    label = result.scale.of_sound_power.label
     return (
-        '<section id="holography"><img alt="Sound power, field and directivity" '
+        '<section id="holography"><h2>Sound power <button data-table="power">CSV</button></h2>'
+        '<p class="detail">Of all bands together, as a mean over time. '
+        "Each source's stands in the table of sources.</p>"
+        f"<table>{_rows((name, wording.level_text(each, label)) for name, each in levels)}</table>"
+        '<img alt="Sound power, field and directivity" '
         f'src="data:image/png;base64,{b64encode(picture).decode()}"></section>'
     )
 

@@ -17,6 +17,7 @@ from sparsebeam_cli.io.results import (
     region_datasets,
     source_pages,
 )
+from sparsebeam_cli.views.power import BY_REGION, TOTAL, whole_levels_db
 from sparsebeam_cli.views.tracks import track_table
 
 _DECIMALS = {"s": 3, "hz": 1, "m": 4, "deg": 2, "db": 2}
@@ -65,9 +66,11 @@ def region_ranking(file: h5py.File) -> list[dict[str, Any]]:
     powers = {name: region_total(each[()]) for name, each in region_datasets(file).items()}
     if FLOOR in file:
         floor_db["floor_db"] = float(scale.level_db(file[FLOOR][()].sum(axis=1).mean()))
+    radiated_db = whole_levels_db(file)[1] if BY_REGION in file else {}
     return [
         {"region": name, "power": power, "level_db": float(scale.level_db(power)), **floor_db}
         | {"below_floor": math.isnan(power)}
+        | ({"sound_power_db": radiated_db[name]} if radiated_db else {})
         for name, power in sorted(powers.items(), key=lambda pair: -np.nan_to_num(pair[1]))
     ]
 
@@ -100,13 +103,18 @@ def result_text(file: h5py.File) -> Iterator[str]:
         yield "# the sound is not explained" if warned else "# no source stands above the floor"
     elif len(file["time_s"]) > 1:
         yield from _tracks_text(file)
+    if TOTAL in file:
+        level = cell_text("level_db", whole_levels_db(file)[0])
+        yield f"# sound power in {read_scale(file).of_sound_power.label}, of all sources: {level}"
     if ranking := region_ranking(file):
         yield ""
+        more = ["sound_power_db"] * (BY_REGION in file)
         rows = [
             [each["region"], region_level_text(each["level_db"], each.get("floor_db", math.nan))]
+            + [each[name] for name in more]
             for each in ranking
         ]
-        yield from text_table(["region", "level_db"], rows)
+        yield from text_table(["region", "level_db", *more], rows)
 
 
 def _tracks_text(file: h5py.File) -> Iterator[str]:
@@ -128,6 +136,8 @@ def result_json(file: h5py.File, head: dict[str, Any]) -> Iterator[str]:
     """The parts of one line of JSON, which starts with the keys of `head`."""
     head = head | {"level_units": read_scale(file).label}
     head["warnings"] = list(file["provenance/warnings"].asstr(errors="replace")[()])
+    if TOTAL in file:
+        head |= without_nan([("sound_power_db", whole_levels_db(file)[0])])
     if ranking := region_ranking(file):
         head["regions"] = [without_nan(each.items()) for each in ranking]
     yield json.dumps(head)[:-1] + ', "sources": ['

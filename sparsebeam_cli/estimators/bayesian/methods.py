@@ -1,13 +1,22 @@
 """Bayesian focusing, its iterated and broadband forms, and sparse Bayesian learning."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Complex, Estimate, FilterField, Index, Real, RowField
+from sparsebeam_cli.datatypes import (
+    Complex,
+    Estimate,
+    FilterField,
+    Index,
+    Radiators,
+    Real,
+    RowField,
+)
 from sparsebeam_cli.estimators.bayesian.apertures import initial_aperture
 from sparsebeam_cli.estimators.bayesian.options import Bbf, Bf, Ibf, Sbl
+from sparsebeam_cli.estimators.bayesian.radiators import radiators_of
 from sparsebeam_cli.fitting.band import fit_band
 from sparsebeam_cli.fitting.places import cancelling
 from sparsebeam_cli.physics.peaks import components
@@ -81,8 +90,8 @@ def _evidence(options: Bf, problem: Problem) -> Iterator[Estimate]:
     rows = (np.arange(len(cells))[:, None] == in_cell) @ fit.amplitudes
     powers = np.zeros((len(rows), grid.size))
     powers[:, cells] = np.vecdot(rows, rows).real
-    monopoles: list[RowField | FilterField | None] = [None] * len(rows)
-    if problem.radiates:  # a point with a directivity is no monopole
+    radiators: Sequence[Radiators | None] = [None] * len(rows)
+    if problem.radiates:
         loop = Ibf(
             name="ibf",
             aperture=options.aperture,
@@ -90,9 +99,9 @@ def _evidence(options: Bf, problem: Problem) -> Iterator[Estimate]:
             prior="generalized-gaussian",
             p=_RADIATING_P,
         )
-        monopoles = [each.field for each in _focus(loop, problem)]
+        radiators = radiators_of(problem, fit, cells[in_cell], partial(_focus, loop))
     measured = problem.spectra.channel_power.mean(axis=1)
-    per_bin = zip(fit.bins, rows, powers, problem.column_norms, monopoles, measured, strict=True)
+    per_bin = zip(fit.bins, rows, powers, problem.column_norms, radiators, measured, strict=True)
     for fitted, own, power, norms, radiating, whole in per_bin:
         explained = min(fitted.listed_power / whole, 1)
         variances = power * norms**2
