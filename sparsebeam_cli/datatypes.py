@@ -183,12 +183,6 @@ class FilterField:
     diagonal_removed: bool = False
 
 
-class Radiators(NamedTuple):
-    field: RowField | FilterField | None
-    points_m: Real | None = None  # (K, 3), where a `RowField`'s sources stand, if not in its cells
-    dipole_axis: Real | None = None  # if they are dipoles, on a grid of monopoles
-
-
 @dataclass(frozen=True, eq=False)
 class FittedPlaces:
     """Where the K sources stand that the likelihood finds in some bins, on the grid."""
@@ -219,6 +213,12 @@ class FittedBin:
     noise_power: float  # in a mean channel
     listed_power: float  # likewise, of the sources on the grid
     outside_power: float  # and of those outside it
+
+
+class Radiators(NamedTuple):
+    field: RowField | FilterField | None
+    places: FittedPlaces | None = None  # of a `RowField`'s sources, if they stand off its cells
+    dipole_axis: Real | None = None  # if they are dipoles, on a grid of monopoles
 
 
 @dataclass(frozen=True, eq=False)

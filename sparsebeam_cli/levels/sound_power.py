@@ -35,16 +35,13 @@ class Monopoles(NamedTuple):
 def monopoles_of(problem: Problem, estimate: Estimate, bin: int) -> Monopoles:
     """As strong as they were before the air absorbed some of their sound."""
     frequency_hz, medium = float(problem.spectra.frequency_hz[bin]), problem.model.medium
-    field, points_m, dipole_axis = estimate.radiators or Radiators(estimate.field)
+    field, places, dipole_axis = estimate.radiators or Radiators(estimate.field)
     if dipole_axis is not None:
         assert isinstance(problem.model, Model)
         problem = replace(problem, model=Dipoles(problem.model, dipole_axis))
     factor = source_factor(problem, field, bin)
-    coordinates = places_of(problem.grid, factor.cells)
-    if points_m is None:
-        points_m = coordinates
-    elif estimate.fitted:
-        coordinates = estimate.fitted.places.coordinates
+    coordinates = places.coordinates if places else places_of(problem.grid, factor.cells)
+    points_m = coordinates if places is None or places.points is None else places.points
     places_m, strengths = problem.model.at(points_m).monopoles(frequency_hz)
     # A steering that does not absorb has carried the microphones' level to the reference.
     heard_at_m = problem.model.reference_m

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from sparsebeam_cli.checks.geometry import check_fit
+from sparsebeam_cli.checks.mirrors import check_mirror
 from sparsebeam_cli.config.schema import Config
 from sparsebeam_cli.datatypes import Grid, Index, Real, Source, Spectra
 from sparsebeam_cli.errors import InputError
@@ -71,6 +72,7 @@ class Run:
         frame_s = self.config.spectrum.frame_s or 1.0
         self._trackers: dict[int, Tracker] = defaultdict(partial(Tracker, job.grid, frame_s))
         self._loudest: Spectra | None = None
+        self._strongest: tuple[int, Source] | None = None  # of that frame: its map, and its row
         self._times_s: dict[int, float] = {}  # of the frames that are being solved
         self._warnings: Counter[str] = Counter()  # its | keeps the larger value
         self._powers = np.zeros(3)
@@ -112,8 +114,13 @@ class Run:
             for power, text in zip(powers[1:], _LEFT_OUT, strict=True)
             if power > _MUCH * powers[0]
         ]
-        if sign_in_doubt or _LEFT_OUT[0] not in remarks:
-            fitted = Problem(loudest, job.grid, job.model, job.background)
+        fitted, mirror = Problem(loudest, job.grid, job.model, job.background), None
+        if self._strongest:
+            band, row = self._strongest
+            mirror = check_mirror(fitted.select(job.measurement.plan.bands[band].bins), row)
+        if mirror:  # a wider grid would only show the image
+            remarks = [each for each in remarks if each not in _LEFT_OUT] + [mirror]
+        elif sign_in_doubt or _LEFT_OUT[0] not in remarks:
             remarks += check_fit(fitted, may_be_conjugated=sign_in_doubt)
         if self._n_unconverged:
             remarks.append(
@@ -140,6 +147,9 @@ class Run:
 
     def _table(self, time_s: float, by_map: list[list[Source]]) -> SourceTable:
         plan, rows = self.job.measurement.plan, []
+        if self._loudest and time_s == self._loudest.time_s:
+            firsts = [(index, sources[0]) for index, sources in enumerate(by_map) if sources]
+            self._strongest = max(firsts, key=lambda first: first[1].power, default=None)
         for index, sources in enumerate(by_map):
             identities: Iterable[int] = range(len(sources))
             if plan.framed and sources:
