@@ -232,6 +232,7 @@ class Estimate:
     warning: str | None = None
     radiators: Radiators | None = None  # for holography, where `field` will not do
     fitted: FittedBin | None = None  # from a method that has maximised the likelihood itself
+    fairness: Real | None = None  # (N,): the map times this peaks at a lone source
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,8 @@ def beam_sources(
     if responses is not None:
         levels = maps / responses**2
         maps = levels * responses / responses.mean(axis=1, keepdims=True)
+    if estimates[0].fairness is not None:
+        maps = maps * np.array([each.fairness for each in estimates])
     grid, power = problem.grid, weights @ maps
     cells = peaks(grid, power, 0 if pseudo else DYNAMIC_RANGE * power.max(), _MOST_PEAKS)
     cells = cells if len(cells) else np.array([power.argmax()])  # a flat map has a floor too

@@ -12,6 +12,7 @@ from sparsebeam_cli.estimators.beamformers.steering import (
     eigenmodes,
     mode_power,
     steer,
+    with_fairness,
     without_diagonal,
 )
 from sparsebeam_cli.estimators.options import Options
@@ -43,7 +44,8 @@ def cbf(problem: Problem, options: Cbf) -> list[Estimate]:
     if options.remove_diagonal:
         csm = without_diagonal(csm) * (csm.shape[1] / (csm.shape[1] - 1))
     power = np.maximum(quadratic_forms(csm, vectors) * gains**2, 0)
-    return direct_estimates(problem, power, _delay_and_sum(problem))
+    estimates = direct_estimates(problem, power, _delay_and_sum(problem))
+    return with_fairness(problem, estimates) if options.steering == "true-level" else estimates
 
 
 def functional(problem: Problem, options: Functional) -> list[Estimate]:
@@ -51,7 +53,7 @@ def functional(problem: Problem, options: Functional) -> list[Estimate]:
     shares, modes, total = eigenmodes(problem.spectra)
     root = mode_power(problem, modes, shares ** (1 / options.exponent))
     power = total * root**options.exponent / problem.column_norms**2
-    return direct_estimates(problem, power, _delay_and_sum(problem))
+    return with_fairness(problem, direct_estimates(problem, power, _delay_and_sum(problem)))
 
 
 def mvdr(problem: Problem, options: Mvdr) -> list[Estimate]:
@@ -60,7 +62,7 @@ def mvdr(problem: Problem, options: Mvdr) -> list[Estimate]:
     floor = options.loading / shares.shape[1]
     inverse = mode_power(problem, modes, floor / (shares + floor))
     power = total * floor / (inverse * problem.column_norms**2)
-    return direct_estimates(problem, power, _delay_and_sum(problem))
+    return with_fairness(problem, direct_estimates(problem, power, _delay_and_sum(problem)))
 
 
 def _delay_and_sum(problem: Problem) -> list[FilterField]:

@@ -1,12 +1,14 @@
 """Steering vectors and the quadratic forms that every beamformer is made of."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Literal
 
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Estimate, FilterField, Real, Spectra
+from sparsebeam_cli.physics.free_field import FreeField
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.matrices import column_products
 
@@ -54,6 +56,14 @@ def mode_power(problem: Problem, modes: Complex, weights: Real) -> Real:
 
 def without_diagonal(csm: Complex) -> Complex:
     return csm * (1 - np.eye(csm.shape[-1]))
+
+
+def with_fairness(problem: Problem, estimates: list[Estimate]) -> list[Estimate]:
+    """A map of levels peaks where a source is hardly heard, as where its echo cancels it."""
+    if isinstance(problem.model, FreeField):
+        return estimates
+    gains = problem.column_norms**2 / len(problem.model.mics_m)
+    return [replace(each, fairness=gain) for each, gain in zip(estimates, gains, strict=True)]
 
 
 def direct_estimates(
