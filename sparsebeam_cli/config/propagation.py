@@ -33,15 +33,22 @@ def build_model(
     model: Model = FreeField(positions_m[alive], reference_m, points, grid.plane_waves, medium)
     if array.body:
         model = _on_a_sphere(model, positions_m)
-    if medium.humidity_percent is not None:
-        model = Absorbed(model)
     if medium.reflectors:
         _refuse_behind_a_reflector(grid, medium)
-        model = Reflected(model)
-    if section.dipole_axis:
-        model = Dipoles(model, np.array(section.dipole_axis) / np.linalg.norm(section.dipole_axis))
+    model = with_effects(model, section.dipole_axis)
     if section.dipole_axis or any(each.reflection < 0 for each in medium.reflectors):
         _refuse_silent_points(model)
+    return model
+
+
+def with_effects(model: Model, dipole_axis: Sequence[float] | None) -> Model:
+    """In this order, so that each pole of a dipole has its images, and each image is absorbed."""
+    if model.medium.humidity_percent is not None:
+        model = Absorbed(model)
+    if model.medium.reflectors:
+        model = Reflected(model)
+    if dipole_axis:
+        model = Dipoles(model, np.array(dipole_axis) / np.linalg.norm(dipole_axis))
     return model
 
 

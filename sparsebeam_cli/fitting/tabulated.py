@@ -1,7 +1,8 @@
 """Wavefronts from a table of transfer functions, which knows none but its own places.
 
 Where neighbours are alike, the fitter may lead a source from cell to cell, and between them its
-wavefront is the nearest one's with a linear term. Its row stays on the grid.
+wavefront is the nearest one's with a term that is linear in level and phase.
+Its row stays on the grid.
 """
 
 from dataclasses import dataclass, field
@@ -16,8 +17,10 @@ from sparsebeam_cli.fitting.wavefronts import N_OFFSETS, Sources
 from sparsebeam_cli.physics.grids import neighbours, tangents
 from sparsebeam_cli.physics.measured import Measured, Table
 from sparsebeam_cli.solvers.likelihood.model import Wavefronts
+from sparsebeam_cli.solvers.matrices import unit_norm
 
 _STEPS = 10.0  # of the grid, to one unit of an offset
+_MOST_CHANGE = 1.0  # nepers from cell to cell; more is the flank of a notch
 
 
 def sources_for(grid: Grid, starts: Starts, frequency_hz: Real, spread_hz: Real) -> Sources:
@@ -29,7 +32,7 @@ class _Cell(NamedTuple):
     steps: Real  # (3, 3), to the neighbours along each tangent; zero rows where there is none
     in_steps: Real  # (3, 3), its inverse
     modes: Complex  # (F, n, M)
-    gradient: Complex  # (F, M, 3), of the first mode, for each step
+    gradient: Complex  # (F, M, 3), of the first mode's logarithm, for each step
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,13 +48,13 @@ class TabulatedSources(Sources):
         first, now = self._stacked(origins, bins), self._stacked(cells, bins)
         aside = aside[:, None] @ now.in_steps
         moves = first.steps @ now.in_steps * _STEPS * (abs(aside) < 1)
-        columns = now.modes[:, :, 0] + np.vecdot(aside.clip(-1, 1)[:, None], now.gradient)
+        columns = now.modes[:, :, 0] * np.exp(np.vecdot(aside.clip(-1, 1)[:, None], now.gradient))
         # The same norm, and no jump in phase from one cell to the next.
         factor = np.linalg.norm(now.modes[:, :, 0], axis=2) / np.linalg.norm(columns, axis=2)
         factor = factor * np.exp(1j * np.angle(np.vecdot(columns, first.modes[:, :, 0])))
-        slopes = np.zeros((*columns.shape, N_OFFSETS), complex)
-        slopes[..., :3] = now.gradient @ moves.mT[:, None] * factor[..., None, None]
         columns, smear = columns * factor[..., None], now.modes[:, :, 1:]
+        slopes = np.zeros((*columns.shape, N_OFFSETS), complex)
+        slopes[..., :3] = now.gradient @ moves.mT[:, None] * columns[..., None]
         return Wavefronts(*map(np.moveaxis, (columns, slopes, smear), (0, 0, 0), (2, 2, 3)))
 
     @cached_property
@@ -96,7 +99,8 @@ class TabulatedSources(Sources):
                 steps[: len(along)] = along * abs(along @ offsets.T).max(axis=1, keepdims=True)
                 own, others = modes[:, 0, :, None], self._table.columns(self.frequency_hz, beside)
                 others *= np.exp(1j * np.angle(others.conj().mT @ own)).mT
-                others *= np.linalg.norm(own, axis=1, keepdims=True) / own.shape[1] ** 0.5
-                gradient = (others - own) @ np.linalg.pinv(offsets @ np.linalg.pinv(steps)).T
+                changes = np.log(unit_norm(others) / unit_norm(own))
+                changes.real = changes.real.clip(-_MOST_CHANGE, _MOST_CHANGE)
+                gradient = changes @ np.linalg.pinv(offsets @ np.linalg.pinv(steps)).T
             self._cells[cell] = _Cell(steps, np.linalg.pinv(steps), modes, gradient)
         return self._cells[cell]

@@ -9,6 +9,7 @@ import numpy as np
 from sparsebeam_cli.datatypes import Real
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.formats import file_format
+from sparsebeam_cli.io.hdf5.transfers import holds_transfers, read_transfers
 from sparsebeam_cli.io.inputs import Recording, open_input
 from sparsebeam_cli.io.results import (
     file_kind,
@@ -43,6 +44,8 @@ def describe(path: Path, dataset: str | None, sample_rate_hz: float | None) -> R
         yield from _result(path)
     elif kind == "HDF5" and file_kind(path) == "path":
         yield "kind", "solution path; `sparsebeam plot` draws it"
+    elif kind == "HDF5" and holds_transfers(path):
+        yield from _transfers(path)
     elif kind in ("text", "workbook") or (kind and holds_only_a_geometry(path)):
         yield from _table(path)
     else:
@@ -91,6 +94,16 @@ def _points(path: Path) -> Rows:
         yield "faces", str(len(faces))
     for axis, values_m in zip("xyz", points_m.T, strict=True):
         yield axis, f"{values_m.min():g} to {values_m.max():g} m"
+
+
+def _transfers(path: Path) -> Rows:
+    frequency_hz, transfer, coordinates, _ = read_transfers(path)
+    yield "kind", "transfer functions, for a grid of kind: measured"
+    yield "microphones", str(transfer.shape[1])
+    yield "places", str(transfer.shape[2])
+    yield "frequencies", f"{len(frequency_hz)}, from {frequency_hz[0]:g} to {frequency_hz[-1]:g} Hz"
+    for name, values in coordinates.items():
+        yield name, f"{values.min():g} to {values.max():g}"
 
 
 def _geometry(positions_m: Real) -> Rows:

@@ -24,6 +24,7 @@ def groups_of(places: FittedPlaces, csm: Complex, n_axes: int) -> list[Index]:
     powers, overlaps = csm.diagonal().real, squared(places.overlaps)
     even = np.minimum.outer(powers, powers) > _EVEN * np.maximum.outer(powers, powers)
     together = cancelling(places, csm) | even & (overlaps > SAME_PLACE)
+    together |= (places.coordinates[:, None] == places.coordinates).all(axis=2)  # in one cell
     coherent = abs(csm) > _COHERENT * np.sqrt(np.outer(powers, powers))
     coherent &= np.isfinite(places.gap_snr)
     # Chance seldom puts four points in a row, unless the grid is a line itself.

@@ -97,6 +97,7 @@ def test_simulate_listen_plot_and_rerun_take_it_too(table, tmp_path):
         recording={"sample_rate_hz": 8000},
     )
     take, result = tmp_path / "take.wav", tmp_path / "result.h5"
+    assert "transfer functions" in succeed("info", own).stdout
     succeed("simulate", scene, "-o", take)
     framed = config_for("head.h5", spectrum=SPECTRUM | {"frame_s": 0.5})
     config = write_config(tmp_path / "config.yaml", **framed)

@@ -86,6 +86,16 @@ def test_a_grid_ends_at_the_reflector():
     assert result.axes["y_m"][[0, -1]].tolist() == [-0.6, 0] and len(result.sources) == 1
 
 
+@pytest.mark.parametrize("sections", [{"medium": FLOOR}, {"grid": {"dipole_axis": [1, 0, 0]}}])
+def test_a_grid_is_chosen_with_the_reflector_or_the_dipoles_in_mind(sections):
+    source_m, field = over_the_floor(0.15)
+    if "grid" in sections:
+        field = partial(fields.dipole, MICS_M, source_m, axis=np.array([1, 0, 0]))
+    (row,) = in_a_band([(70, field)], 1000, MICS_M, **sections).sources
+    sight = place_of(row) / np.linalg.norm(place_of(row))
+    assert sight * row["distance_m"] == pytest.approx(source_m, abs=0.01)
+
+
 def test_plane_waves_before_a_wall_come_from_its_front():
     sight, wall = fields.towards(-40, 20), {"reflectors": {"x_m": -0.3, "reflection": 0.8}}
 

@@ -28,6 +28,11 @@ class Transfers(NamedTuple):
     mics_m: Real | None  # (M, 3)
 
 
+def holds_transfers(path: Path) -> bool:
+    with reading.open_hdf5(path) as file, reading.refusing_damage(str(path)):
+        return reading.find_dataset(file, "Data.IR", "Data.Real", "transfer") is not None
+
+
 def read_transfers(path: Path) -> Transfers:
     """Of a place that the file holds twice, as it may a pole, the first is kept."""
     if not h5py.is_hdf5(path):

@@ -7,6 +7,7 @@ import numpy as np
 from sparsebeam_cli.checks.geometry import check_geometry
 from sparsebeam_cli.config.grid import GridSection
 from sparsebeam_cli.config.medium import build_medium
+from sparsebeam_cli.config.propagation import with_effects
 from sparsebeam_cli.config.schema import Config
 from sparsebeam_cli.config.sections import Spectrum
 from sparsebeam_cli.datatypes import Index, Spectra
@@ -87,7 +88,8 @@ def _model(measurement: Measurement) -> Propagation:
     medium = build_medium(measurement.config.medium, measurement.positions_m)
     check_geometry(measurement.positions_m, medium)
     mics_m = measurement.positions_m[measurement.check.alive]
-    return FreeField(mics_m, mics_m.mean(axis=0), np.zeros((0, 3)), False, medium)
+    model = FreeField(mics_m, mics_m.mean(axis=0), np.zeros((0, 3)), False, medium)
+    return with_effects(model, _asked_grid(measurement.config).dipole_axis)
 
 
 def _spectrum(
@@ -138,7 +140,9 @@ def _grid(
         keys = grids.plane_keys(sightings, shape, mics_m.mean(axis=0), front, step_rad, asked)
     else:
         keys = grids.direction_keys(sightings, shape, front, step_rad, kind)
-    reason = ", ".join(_axis_text(*each) for each in (keys | own).items() if each[0] != "kind")
+    reason = ", ".join(
+        _axis_text(*each) for each in (keys | own).items() if each[0] not in ("kind", "dipole_axis")
+    )
     if is_near:
         reason += f"; the wavefronts curve as from {sightings[0].distance_m:.3g} m"
     elif not own:

@@ -82,7 +82,7 @@ class _Beams:
         offsets_m = places[:, :3] @ self.axes * self.radius_m * (1 / places[:, 3:] - 1)
         model = self.model.at_positions(self.model.mics_m.mean(axis=0) + offsets_m)
         columns = model.transfer(self.frequency_hz[:n_bins], np.arange(len(places)), single=True)
-        return columns * (columns.shape[1] ** -0.5 / abs(columns))
+        return columns * (columns.shape[1] ** -0.5 / (abs(columns) + 1e-30))
 
     def outputs(self, fields: Complex, places: Real) -> Real:
         blocks = row_blocks(len(places), fields[..., 0].size)
@@ -125,9 +125,12 @@ def find_sightings(
         output, plane_output = beams.outputs(fields, np.r_[place, plane]).tolist()
         if found and output < _WEAKEST * found[0].output:
             break
-        distance_m = float(beams.radius_m * (1 / place[0, 3] - 1))
-        direction = place[0, :3] @ axes
-        offsets_m = model.mics_m - model.mics_m.mean(axis=0) - distance_m * direction
+        centre_m, sight = model.mics_m.mean(axis=0), place[0, :3] @ axes
+        sight_m = sight * beams.radius_m * (1 / place[0, 3] - 1)
+        sight_m = model.medium.in_front(centre_m + sight_m) - centre_m  # not its mirror image
+        distance_m = float(np.linalg.norm(sight_m))
+        direction = sight_m / distance_m
+        offsets_m = model.mics_m - centre_m - sight_m
         left = levels + np.log(np.vecdot(offsets_m, offsets_m))
         level_fit = float(1 - left.var() / (levels.var() + 1e-12))
         nats = len(levels) * float(levels.var()) * level_fit / (2 * (_GAIN_DB / 4.343) ** 2)
