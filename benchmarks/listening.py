@@ -12,7 +12,8 @@ import numpy as np
 import soundfile
 from scipy.signal import fftconvolve, istft, stft
 
-from benchmarks.talkers import CIRCLE, RATE_HZ, data_folder, r3vival_responses, speech
+from benchmarks.talker_scenes import RATE_HZ, data_folder, r3vival_responses, speech
+from benchmarks.talkers import CIRCLE
 from tests.commands import succeed, write_config
 from tests.truth import SPEED_M_S, delayed, ring
 

@@ -1,137 +1,120 @@
-"""Talkers in rooms, measured and simulated: python -m benchmarks.talkers
-
-The measured sets are read from the folder that SPARSEBEAM_REAL_DATA names.
-"""
+"""Talkers in rooms, measured and simulated: python -m benchmarks.talkers"""
 
 import os
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import logging
-import re
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 
 import click
 import numpy as np
-import soundfile
-from scipy.signal import fftconvolve, resample_poly
 
+from benchmarks import talker_scenes as scenes
 from benchmarks.field_scenes import span
 from sparsebeam_cli import localize
-from tests.truth import line, ring
 
-RATE_HZ, SECONDS, FOUND_DEG = 16000, 4, 10
+FOUND_DEG = 10
 CIRCLE = {"azimuth_deg": span(0, 358, 2)}
+_CHECKED = {
+    "azimuth_deg": "azimuth_error_deg",
+    "elevation_deg": "elevation_error_deg",
+    "level_db": "level_error_db",
+}
 
 
-def data_folder():
-    return Path(os.environ["SPARSEBEAM_REAL_DATA"])
-
-
-def speech(rng):
-    """The Kinect's talker, at another speed and time."""
-    samples = soundfile.read(data_folder() / "kinect-linear4/U1001_1M_16k_b16_c1.wav")[0]
-    samples = resample_poly(samples[:: rng.choice([1, -1])], rng.integers(16, 26), 20)
-    samples = np.resize(np.roll(samples, rng.integers(len(samples))), SECONDS * RATE_HZ)
-    return samples / samples.std()
-
-
-@cache
-def r3vival_responses():
-    """By azimuth; the files count clockwise."""
-    paths = sorted((data_folder() / "r3vival-room-7mic").glob("*.wav"))
-    return {
-        -int(re.search(r"_S(\d+)", path.name)[1]) % 360: resample_poly(
-            soundfile.read(path)[0], 1, 3
-        )
-        for path in paths
+def rows_of(scene, method="bbf", **spectrum):
+    """A line gets half a circle of azimuths. Without a `method`, the product chooses all else."""
+    config = {
+        "input": {"sample_rate_hz": scenes.RATE_HZ},
+        "array": {"positions": scene.mics_m.tolist()},
     }
+    if method:
+        spectrum = {
+            "block_size": 512,
+            "range_hz": list(scenes.RANGE_HZ),
+            "bands": "total",
+        } | spectrum
+        dome = CIRCLE | {"elevation_deg": span(-85 if np.ptp(scene.mics_m[:, 2]) else 0, 85, 5)}
+        grid = dome if np.ptp(scene.mics_m[:, 1]) else {"azimuth_deg": span(0, 180, 2)}
+        config |= {"grid": grid, "spectrum": spectrum, "method": {"name": method}}
+    rows = localize(scene.samples, config, jobs=1).sources
+    return {name: rows[name] for name in rows.dtype.names} | _as_azimuths(rows)
 
 
-def r3vival(seed, count):
-    """Speech through measured room responses, with the microphones as unequal as they are."""
-    rng, responses = np.random.default_rng([seed, count]), r3vival_responses()
-    azimuths_deg = rng.choice(list(responses), count, replace=False)
-    samples = sum(fftconvolve(speech(rng)[:, None], responses[a], axes=0) for a in azimuths_deg)
-    return samples, str(data_folder() / "r3vival-room-7mic/mics.csv"), CIRCLE, azimuths_deg
+def _as_azimuths(rows):
+    if "angle_deg" in rows.dtype.names:
+        return {"azimuth_deg": 90 - rows["angle_deg"], "azimuth_error_deg": rows["angle_error_deg"]}
+    if "x_m" in rows.dtype.names:
+        return {"azimuth_deg": np.degrees(np.arctan2(rows["y_m"], rows["x_m"]))}
+    return {}
 
 
-def simulated(seed, count):
-    """A ring or a line of 4 to 8, in a room with an RT60 of 0.2 to 0.8 s."""
+def norm_music(scene):
+    """pyroomacoustics' NormMUSIC, which is told the count."""
     import pyroomacoustics as pra
 
-    rng = np.random.default_rng([seed, count, 1])
-    n_mics, is_line = rng.choice([4, 6, 8]), rng.random() < 0.3
-    mics_m = line(n_mics, 0.04) if is_line else ring(n_mics, rng.uniform(0.035, 0.06))
-    size_m = rng.uniform([5, 4.5, 2.6], [8, 6, 3.4])
-    centre_m = np.r_[size_m[:2] / 2 + rng.uniform(-0.4, 0.4, 2), 1.2]
-    absorption = pra.inverse_sabine(rng.uniform(0.2, 0.8), size_m)[0]
-    room = pra.ShoeBox(size_m, fs=RATE_HZ, materials=pra.Material(absorption), max_order=12)
-    room.add_microphone_array((mics_m - mics_m.mean(axis=0) + centre_m).T)
-    slots_deg = np.array([45, 90, 135]) if is_line else rng.uniform(0, 360) + np.arange(0, 360, 60)
-    azimuths_deg = (rng.choice(slots_deg, count, replace=False) + rng.uniform(-6, 6, count)) % 360
-    for turn in np.radians(azimuths_deg):
-        offset_m = np.r_[rng.uniform(1, 1.7) * np.array([np.cos(turn), np.sin(turn)]), 0.15]
-        room.add_source(centre_m + offset_m, signal=speech(rng))
-    room.simulate()
-    samples = room.mic_array.signals.T
-    samples = samples + samples.std() / 30 * rng.standard_normal(samples.shape)
-    grid = {"azimuth_deg": span(0, 180, 2)} if is_line else CIRCLE
-    return samples, mics_m.tolist(), grid, azimuths_deg
+    spectra = pra.transform.stft.analysis(scene.samples, 512, 256, pra.hann(512)).T
+    turns = np.radians(np.arange(0, 360 if np.ptp(scene.mics_m[:, 1]) else 181, 2))
+    count, mics_m = len(scene.azimuths_deg), scene.mics_m.T
+    peer = pra.doa.NormMUSIC(mics_m, scenes.RATE_HZ, 512, num_src=count, azimuth=turns)
+    peer.locate_sources(spectra, freq_range=list(scenes.RANGE_HZ))
+    return {"azimuth_deg": np.degrees(peer.azimuth_recon)}
 
 
-def respeaker(path):
-    azimuths_deg = np.array(re.findall(r"a(\d+)e\d+_", path.name), float)
-    return soundfile.read(path)[0], str(path.parents[1] / "mics.csv"), CIRCLE, azimuths_deg
+def score(scene, rows):
+    """Counts, and the errors of the azimuths that are found."""
+    turns_deg = (rows["azimuth_deg"][:, None] - scene.azimuths_deg + 180) % 360 - 180
+    found = np.flatnonzero(abs(turns_deg).min(axis=0, initial=180) <= FOUND_DEG)
+    own = np.array([abs(turns_deg[:, talker]).argmin() for talker in found], int)
+    talkers = len(scene.azimuths_deg)
+    counts = Counter(talkers=talkers, missed=talkers - len(found), false=len(turns_deg) - len(own))
+    errors = {"azimuth_deg": turns_deg[own, found]}
+    for name, truth in (("elevation_deg", scene.elevations_deg), ("level_db", scene.levels_db)):
+        if truth is not None and _CHECKED[name] in rows:
+            errors[name] = rows[name][own] - truth[found]
+    for name in (name for name in errors if _CHECKED[name] in rows):
+        counts[name] = len(found)
+        counts[name, "held"] = int(np.sum(abs(errors[name]) <= 1.96 * rows[_CHECKED[name]][own]))
+    return counts, errors
 
 
-def score(make, method="bbf", range_hz=(500, 4000)):
-    samples, positions, grid, truth_deg = make()
-    config = {
-        "input": {"sample_rate_hz": RATE_HZ},
-        "array": {"positions": positions},
-        "grid": grid,
-        "spectrum": {"block_size": 512, "range_hz": list(range_hz), "bands": "total"},
-        "method": {"name": method},
-    }
-    rows = localize(samples, config, jobs=1).sources
-    apart_deg = abs((rows["azimuth_deg"][:, None] - truth_deg + 180) % 360 - 180)
-    nearest_deg = apart_deg.min(axis=0, initial=180)
-    found = np.flatnonzero(nearest_deg <= FOUND_DEG)
-    errors_deg = [rows["azimuth_error_deg"][apart_deg[:, talker].argmin()] for talker in found]
-    return Counter(
-        talkers=len(truth_deg),
-        missed=len(truth_deg) - len(found),
-        false=len(rows) - len(found),
-        held=int(np.sum(nearest_deg[found] <= 1.96 * np.array(errors_deg))),
-    ), nearest_deg[found].max(initial=0)
+def line_of(name, scored):
+    counts, errors = zip(*scored, strict=True)
+    total = sum(counts, Counter())
+    cells = [name, *(total[key] for key in ("talkers", "missed", "false"))]
+    for column in _CHECKED:
+        values = np.concatenate([each.get(column, []) for each in errors])
+        held = f" ({total[column, 'held'] / total[column]:.0%})" if total[column] else ""
+        cells.append(f"{np.sqrt(np.mean(values**2)):.1f}{held}" if len(values) else "")
+    return f"| {' | '.join(map(str, cells))} |"
 
 
 @click.command()
 @click.option("--seeds", default=40, show_default=True, help="Draws for each number of talkers.")
 @click.option("--first-seed", default=1000, show_default=True)
-@click.option("--method", default="bbf", show_default=True)
-def main(seeds, first_seed, method):
+@click.option("--method", default="bbf", show_default=True, help="Or norm-music, or no-config.")
+@click.option("--voice", default="kinect", show_default=True, type=click.Choice(scenes.VOICES))
+@click.option("--only", default="", help="The sets whose names hold this text.")
+def main(seeds, first_seed, method, voice, only):
     logging.disable()
-    draws = range(first_seed, first_seed + seeds)
+    solve = {"norm-music": norm_music, "no-config": partial(rows_of, method=None)}
+    solve = solve.get(method, partial(rows_of, method=method))
+    draws, voice = range(first_seed, first_seed + seeds), scenes.VOICES[voice]
+    takes = sorted((scenes.data_folder() / "respeaker-4mic-speech").glob("*/*.wav"))
     sets = {
-        f"{make.__name__}, {count}": [partial(make, seed, count) for seed in draws]
-        for make in (r3vival, simulated)
-        for count in (1, 2, 3)
+        "simulated": (scenes.simulated(seed, n, voice) for seed in draws for n in (1, 2, 3)),
+        "with a fan": (
+            scenes.simulated(seed, 2 + seed % 2, voice, last=scenes.fan) for seed in draws
+        ),
+        "r3vival": (scenes.r3vival(seed, n, voice) for seed in draws for n in (1, 2, 3)),
+        "respeaker": map(scenes.respeaker, takes),
     }
-    takes = sorted((data_folder() / "respeaker-4mic-speech").glob("*/*.wav"))
-    sets["respeaker"] = [partial(respeaker, path) for path in takes]
-    print("| Set | Talkers | Missed | False rows | In its interval | Largest error, degrees |")
-    print("|---" * 6 + "|")
-    with ProcessPoolExecutor() as pool:
-        for name, makers in sets.items():
-            counts, worst_deg = zip(*pool.map(partial(score, method=method), makers), strict=True)
-            total = sum(counts, Counter())
-            cells = [total[key] for key in ("talkers", "missed", "false", "held")]
-            print(f"| {name} | {' | '.join(map(str, cells))} | {max(worst_deg):.1f} |")
+    print("| Set | Sources | Missed | False rows | Azimuth, ° | Elevation, ° | Level, dB |")
+    print("|---" * 7 + "|")
+    for name in (name for name in sets if only in name):
+        print(line_of(name, [score(scene, solve(scene)) for scene in sets[name]]), flush=True)
 
 
 if __name__ == "__main__":

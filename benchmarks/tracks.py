@@ -10,24 +10,10 @@ from functools import partial
 import click
 import numpy as np
 
-from benchmarks import talkers
-from sparsebeam_cli import localize
+from benchmarks import talker_scenes, talkers
 from sparsebeam_cli.datatypes import Source
 from sparsebeam_cli.physics import grids
 from sparsebeam_cli.sources.tracking import Tracker, rows_to_confirm
-
-
-def framed_rows(make, frame_s):
-    samples, positions, grid, truth_deg = make()
-    config = {
-        "input": {"sample_rate_hz": talkers.RATE_HZ},
-        "array": {"positions": positions},
-        "grid": grid,
-        "spectrum": {"block_size": 512, "range_hz": [500, 4000], "bands": "total"},
-        "method": {"name": "bbf"},
-    }
-    config["spectrum"]["frame_s"] = frame_s
-    return localize(samples, config, jobs=1).sources, truth_deg
 
 
 def score(rows, truth_deg, frame_s):
@@ -62,11 +48,11 @@ def crossing_is_kept(seed):
 
 
 def scenes(first_seed, seeds):
-    takes = sorted((talkers.data_folder() / "respeaker-4mic-speech").glob("*/*.wav"))
+    takes = sorted((talker_scenes.data_folder() / "respeaker-4mic-speech").glob("*/*.wav"))
     draws = [(seed, 1 + seed % 3) for seed in range(first_seed, first_seed + seeds)]
-    return {"respeaker": [partial(talkers.respeaker, path) for path in takes]} | {
+    return {"respeaker": [partial(talker_scenes.respeaker, path) for path in takes]} | {
         make.__name__: [partial(make, *draw) for draw in draws]
-        for make in (talkers.r3vival, talkers.simulated)
+        for make in (talker_scenes.r3vival, talker_scenes.simulated)
     }
 
 
@@ -79,7 +65,9 @@ def main(seeds, first_seed, frame_s):
     for name, makers in scenes(first_seed, seeds).items():
         total = Counter()
         for make in makers:
-            total.update(score(*framed_rows(make, frame_s), frame_s))
+            scene = make()
+            rows = talkers.rows_of(scene, frame_s=frame_s)
+            total.update(score(rows, scene.azimuths_deg, frame_s))
         print(name, ", ".join(f"{count} {what}" for what, count in total.items()))
     print(sum(map(crossing_is_kept, range(first_seed, first_seed + 100))), "of 100 crossings kept")
 

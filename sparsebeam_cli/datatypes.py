@@ -26,6 +26,18 @@ class Leakage(NamedTuple):
     power: Real  # that a mean channel gets from tones, and from far louder bins
 
 
+class Onsets(NamedTuple):
+    """A bounded choice of a frame's blocks, which shows what its CSM averages away."""
+
+    snapshots: Complex  # (F, M, T), of the blocks in which most sound sets in
+    novelty: Real  # (F, T), the share of their power that the blocks before do not account for
+    lulls: Complex  # (F, M, L), the snapshots of quiet blocks, from all parts of the frame
+    left: Real  # (F,), the frame's power over that just before it; infinite for the first
+
+    def select(self, bins: slice | Index) -> "Onsets":
+        return Onsets(self.snapshots[bins], self.novelty[bins], self.lulls[bins], self.left[bins])
+
+
 @dataclass(frozen=True, eq=False)
 class Spectra:
     """The bins of one frame, as snapshots or as CSMs: exactly one of the two is stored."""
@@ -41,6 +53,7 @@ class Spectra:
     bin_worth: float = 1.0
     phase_csm: Complex | None = None  # (F, M, M), of the blocks' phases alone, where asked for
     leakage: Leakage | None = None  # of a recording's window
+    onsets: Onsets | None = None  # of a recording, where asked for
 
     @cached_property
     def csm(self) -> Complex:
@@ -90,6 +103,7 @@ class Spectra:
             stored_csm=None if self.stored_csm is None else self.stored_csm[bins],
             phase_csm=None if self.phase_csm is None else self.phase_csm[bins],
             leakage=self.leakage and Leakage(*(each[bins] for each in self.leakage)),
+            onsets=self.onsets and self.onsets.select(bins),
         )
 
 
@@ -200,6 +214,7 @@ class FittedPlaces:
     needed_nats: float
     n_bins: int  # that were fitted together
     points: Real | None = None  # (K, 3), as `Grid.points`, but at `distance_m` where that is told
+    by_onsets: bool = False  # their number is then not bounded by that of the microphones
 
 
 @dataclass(frozen=True, eq=False)

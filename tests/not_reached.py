@@ -22,12 +22,6 @@ _BY_LIMIT = {
         "test_random_recordings_have_the_right_rows[ibf-seeds0]",
         "test_random_recordings_have_the_right_rows[bbf-seeds1]",
     ],
-    "A small array lists a reflection": [
-        "test_a_talker_who_walks_and_pauses_is_followed[0.3-3]",
-        "test_measured_talkers[*/a180e19_3_*-truth_deg0-5-dome]",
-        "test_measured_talkers[*/a180e19_a224e34_3_*-truth_deg1-12-circle]",
-        "test_measured_talkers[*/a180e19_a224e34_3_*-truth_deg1-12-dome]",
-    ],
     "An extended source is several points, and close points in a row are one line": [
         "test_a_talker_who_moves_within_a_frame_is_one_row",
         "test_an_in_phase_patch_of_many_wavelengths_is_one_row",

@@ -20,3 +20,8 @@ class Options(Section):
     def wants_phases(self) -> bool:
         """Whether the method needs `Spectra.phase_csm`."""
         return False
+
+    @property
+    def wants_onsets(self) -> bool:
+        """Whether it uses `Spectra.onsets`."""
+        return False

@@ -12,7 +12,7 @@ from sparsebeam_cli.fitting.tabulated import sources_for
 from sparsebeam_cli.fitting.wavefronts import Sources
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.likelihood import estimates, moves
-from sparsebeam_cli.solvers.likelihood.model import Data, Fit
+from sparsebeam_cli.solvers.likelihood.model import Data, Fit, Model
 from sparsebeam_cli.solvers.likelihood.proposals import Candidates
 from sparsebeam_cli.solvers.likelihood.scoring import refine
 from sparsebeam_cli.solvers.likelihood.search import Found, find_sources
@@ -32,6 +32,8 @@ class BandFit(NamedTuple):
     noise_csm: Complex  # (F, M, M) if asked for; it includes the sources that are not on the grid
     rounds: int
     converged: bool
+    model: Model  # of the bins that were searched
+    kinds: Sorted
 
 
 def fit_band(
@@ -89,7 +91,7 @@ def fit_band(
         if keep_noise:
             noises.append(estimates.noise_csm(fit, ~kinds.listed))
     stacked = np.concatenate(amplitudes), np.concatenate(noises)
-    return BandFit(bins, *stacked, found.rounds, found.converged)
+    return BandFit(bins, *stacked, found.rounds, found.converged, found.fit.model, kinds)
 
 
 def _loud_tones(spectra: Spectra) -> Mask:

@@ -25,7 +25,7 @@ _ECHO_DELAY_S = 1e-3  # from here on the ear too gives a sound the place of its 
 SAME_PLACE = 0.96  # the squared overlap of wavefronts that differ by a tenth of Rayleigh's limit
 _CANCELLING = 0.5  # of the power that two points would have if they were incoherent
 _NEIGHBOURS = 2.0  # beams, as one that is steered 60 degrees off the axis is twice as wide
-_TOLD_DISTANCE = 0.15  # the largest relative error of a distance that is listed
+TOLD_DISTANCE = 0.15  # the largest relative error of a distance that is listed
 
 
 class Sorted(NamedTuple):
@@ -70,7 +70,7 @@ def sort_out(
     places = FittedPlaces(
         on.bounded[listed],
         _propagated(on.coordinates, errors.offsets)[listed],
-        np.where(range_errors < _TOLD_DISTANCE, ranges_m[:, 0], np.nan)[listed],
+        np.where(range_errors < TOLD_DISTANCE, ranges_m[:, 0], np.nan)[listed],
         on.cells[listed],
         overlaps[pairs],
         _gap_snr(fit, sources, positions_m[:, 0], listed) / least,

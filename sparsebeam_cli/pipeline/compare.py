@@ -73,7 +73,9 @@ def compare_methods(
         size = 16 * len(plan.time_s) * len(plan.frequency_hz) * len(job.model.mics_m) ** 2
         refuse_above(MAX_SPECTRA_BYTES, size, "bytes of spectra", "set input.duration_s")
         phases = any(config.method.wants_phases for config in configs)
-        frames = list(job.measurement.frames(workers.jobs, partial(progress, "spectra"), phases))
+        onsets = any(config.method.wants_onsets for config in configs)
+        report = partial(progress, "spectra")
+        frames = list(job.measurement.frames(workers.jobs, report, phases, onsets))
         for index, config in enumerate(configs):
             progress("methods", index / len(configs))
             own = {"method": config.method, "regions": config.regions}

@@ -58,6 +58,7 @@ class Measurement:
         workers: int = 1,
         progress: Callable[[float], None] = lambda share: None,
         phases: bool = False,
+        onsets: bool = False,
     ) -> Iterator[Spectra]:
         """The spectra of the live channels."""
         gains = self.calibration / np.array(self.origin.calibration)[self.columns]
@@ -68,6 +69,7 @@ class Measurement:
             gains=gains[self.check.alive],
             conjugate=self.config.input.conjugate and not self.origin.conjugate,
             phases=phases,
+            onsets=onsets,
             workers=workers,
             progress=progress,
             watch=self.check.watch,

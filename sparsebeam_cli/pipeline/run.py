@@ -65,8 +65,9 @@ class Run:
         self._recipe = _recipe(job, self.config, self.scale)
         self._workers, self._progress = workers, progress
         if spectra is None:
+            method, report = self.config.method, partial(progress, "spectra")
             spectra = job.measurement.frames(
-                workers.jobs, partial(progress, "spectra"), self.config.method.wants_phases
+                workers.jobs, report, method.wants_phases, method.wants_onsets
             )
         self._spectra = spectra
         frame_s = self.config.spectrum.frame_s or 1.0

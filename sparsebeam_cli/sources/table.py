@@ -1,12 +1,15 @@
 """The source table of one map, its floor, and what it leaves out."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from sparsebeam_cli.datatypes import Estimate, FittedBin, MapKind, Real, Source, Spectra
 from sparsebeam_cli.fitting.band import fit_band
+from sparsebeam_cli.fitting.talkers import outlast_reverberation
+from sparsebeam_cli.physics.peaks import points_of
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.likelihood.proposals import DYNAMIC_RANGE
 from sparsebeam_cli.solvers.matrices import diagonal, squared
@@ -41,10 +44,14 @@ def source_table(
         rows, floor_power, outside = _sparse(problem, estimates, weights)
     else:
         (rows, floor_power), outside = beam_sources(problem, estimates, weights, kind), 0.0
+        if rows:
+            points = points_of(problem.grid, np.array([[*at.coordinates.values()] for at in rows]))
+            rows = list(compress(rows, outlast_reverberation(problem, points)))
     rows.sort(key=lambda source: -source.power)
     unexplained = 0.0
     # A fit holds fewer sources than there are microphones, so a full one may lack some.
-    if not rows or len(rows) >= max(len(problem.model.mics_m) - 1, 3):
+    is_full = not rows or len(rows) >= max(len(problem.model.mics_m) - 1, 3)
+    if is_full and not any(each.fitted and each.fitted.places.by_onsets for each in estimates):
         spectra = without_background(problem).spectra
         left = weights @ spectra.channel_power.mean(axis=1) - sum(each.power for each in rows)
         unexplained = max(float(min(weights @ _shared_power(spectra), left)) - outside, 0)

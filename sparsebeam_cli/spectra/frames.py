@@ -19,6 +19,7 @@ from sparsebeam_cli.io.sources import Input, Precision, Recording
 from sparsebeam_cli.spectra.blocks import Blocks
 from sparsebeam_cli.spectra.framing import Cut, cuts
 from sparsebeam_cli.spectra.leakage import with_leakage
+from sparsebeam_cli.spectra.onsets import OnsetKeeper
 from sparsebeam_cli.spectra.plan import SpectrumPlan
 from sparsebeam_cli.spectra.transforms import block_transform
 
@@ -46,18 +47,19 @@ def stream_spectra(
     gains: Real,
     conjugate: bool = False,
     phases: bool = False,
+    onsets: bool = False,
     workers: int = 1,
     progress: Callable[[float], None] = lambda share: None,
     watch: Watch = lambda samples: None,
 ) -> Iterator[Spectra]:
     """The spectra of `channels` times `gains`, for each frame.
 
-    `phases` asks for `Spectra.phase_csm` wherever the snapshots are not kept. `progress` is told
-    the share that is done. `watch` is shown the samples of all the input's channels, from any
-    thread.
+    `phases` asks for `Spectra.phase_csm` wherever the snapshots are not kept, and `onsets` for
+    `Spectra.onsets`. `progress` is told the share that is done. `watch` is shown the samples of
+    all the input's channels, from any thread.
     """
     if isinstance(source, Recording):
-        frames = _frames(source, plan, channels, phases, workers, progress, watch)
+        frames = _frames(source, plan, channels, phases, onsets, workers, progress, watch)
     else:
         frames = iter([source.read(plan.bins, channels)])
         progress(1.0)
@@ -70,11 +72,14 @@ def advanced(spectra: Spectra, lead_s: Real) -> Spectra:
     """With each channel earlier by a time that is short against a block."""
     turns = np.exp(2j * np.pi * np.outer(spectra.frequency_hz, lead_s))[..., None]
     pairs = turns * turns.conj().mT
+    if onsets := spectra.onsets:
+        onsets = onsets._replace(snapshots=onsets.snapshots * turns, lulls=onsets.lulls * turns)
     return replace(
         spectra,
         snapshots=None if spectra.snapshots is None else spectra.snapshots * turns,
         stored_csm=None if spectra.stored_csm is None else spectra.stored_csm * pairs,
         phase_csm=None if spectra.phase_csm is None else spectra.phase_csm * pairs,
+        onsets=onsets,
     )
 
 
@@ -94,12 +99,14 @@ def _frames(
     plan: SpectrumPlan,
     channels: Index,
     phases: bool,
+    onsets: bool,
     workers: int,
     progress: Callable[[float], None],
     watch: Watch,
 ) -> Iterator[Spectra]:
     blocks = plan.blocks
     assert blocks is not None
+    keeper = OnsetKeeper(blocks, len(plan.bins) * len(channels)) if onsets else None
     for index, cut in enumerate(cuts(source, blocks)):
         blank = Spectra(
             plan.frequency_hz,
@@ -109,8 +116,9 @@ def _frames(
             snapshot_worth=blocks.snapshot_worth * cut.filled,
             bin_worth=blocks.bin_worth,
         )
-        frame = _Frame(source, blocks, plan.bins, channels, cut, phases, watch)
+        frame = _Frame(source, blocks, plan.bins, channels, cut, phases, keeper, watch)
         spectra = frame.spectra(blank, workers, partial(_report, progress, index, len(plan.time_s)))
+        spectra = replace(spectra, onsets=keeper.kept()) if keeper else spectra
         _calibrate(spectra, np.full(len(channels), cut.filled**-0.5), conjugate=False)
         yield spectra
 
@@ -124,6 +132,8 @@ def _calibrate(spectra: Spectra, gains: Real, conjugate: bool) -> None:
     products = np.outer(gains, gains)
     for values, factors in (
         (spectra.snapshots, gains[:, None]),
+        (spectra.onsets and spectra.onsets.snapshots, gains[:, None]),
+        (spectra.onsets and spectra.onsets.lulls, gains[:, None]),
         (spectra.stored_csm, products),
         (spectra.phase_csm, np.sign(products)),
     ):
@@ -153,6 +163,7 @@ class _Frame:
     channels: Index
     cut: Cut
     phases: bool
+    keeper: OnsetKeeper | None
     watch: Watch
 
     def spectra(self, blank: Spectra, workers: int, progress: Callable[[float], None]) -> Spectra:
@@ -219,7 +230,10 @@ class _Frame:
             with np.errstate(all="ignore"):  # what is not finite is dealt with afterwards
                 return self._fill_piece(parts[:, :, offset : offset + step], first + offset)
 
-        return np.sum(list(for_each(fill_piece, range(0, parts.shape[2], step))), axis=0)
+        mean_square = np.sum(list(for_each(fill_piece, range(0, parts.shape[2], step))), axis=0)
+        if self.keeper:
+            self.keeper.add(parts, first, self.cut.n_blocks)
+        return mean_square
 
     def _fill_piece(self, parts: Real, first: int) -> Real:
         blocks, count, precision = self.blocks, parts.shape[2], parts.dtype.type

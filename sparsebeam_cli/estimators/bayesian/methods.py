@@ -19,6 +19,7 @@ from sparsebeam_cli.estimators.bayesian.options import Bbf, Bf, Ibf, Sbl
 from sparsebeam_cli.estimators.bayesian.radiators import radiators_of
 from sparsebeam_cli.fitting.band import fit_band
 from sparsebeam_cli.fitting.places import cancelling
+from sparsebeam_cli.fitting.talkers import with_talkers
 from sparsebeam_cli.physics.peaks import components
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.ibf import iterate, posterior
@@ -81,7 +82,9 @@ def _by_groups(
 
 def _evidence(options: Bf, problem: Problem) -> Iterator[Estimate]:
     grid = problem.grid
-    fit = fit_band(problem, options.noise, initial_aperture(options.aperture, grid) > 0)
+    allowed = initial_aperture(options.aperture, grid) > 0
+    fit = fit_band(problem, options.noise, allowed)
+    fit = with_talkers(problem, fit, allowed) if options.wants_onsets else fit
     places = fit.bins[0].places
     cells = places.cells.copy()
     for group in components(cancelling(places, np.sum([each.csm for each in fit.bins], axis=0))):

@@ -21,6 +21,10 @@ class Bf(Options):
     aperture: Aperture = "uniform"
     noise: Noise = "auto"
 
+    @property
+    def wants_onsets(self) -> bool:
+        return self.couples_bands and self.noise in ("auto", "diffuse")
+
 
 class Sbl(Bf):
     broadband: bool = False

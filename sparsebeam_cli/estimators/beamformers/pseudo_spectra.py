@@ -35,6 +35,11 @@ class SrpPhat(Options):
     def wants_phases(self) -> bool:
         return True
 
+    @property
+    def wants_onsets(self) -> bool:
+        """Phases alone do not tell a room's dying sound from a source."""
+        return True
+
 
 def music(problem: Problem, options: Music) -> list[Estimate]:
     """Schmidt's 1 / |E^H e|^2, for the noise eigenvectors E and unit steering vectors e."""

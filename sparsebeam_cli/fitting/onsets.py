@@ -1,0 +1,72 @@
+"""Sets a band's onsets and a grid before the search for the places that own them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsebeam_cli.datatypes import Complex, Index, Mask, Onsets, Real
+from sparsebeam_cli.fitting.places import TOLD_DISTANCE
+from sparsebeam_cli.fitting.projection import Projected, project
+from sparsebeam_cli.fitting.wavefronts import N_OFFSETS, Sources
+from sparsebeam_cli.solvers.onsets.places import Cells, choose, evidence, proven, refine
+from sparsebeam_cli.solvers.row_blocks import row_blocks
+
+# Of the reverberation, as uncorrelated noise, which also stands for unequal microphones. On the
+# talkers' benchmark, less suits the simulated rooms and more the measured one.
+_WHITE = 0.1
+
+
+class Located(NamedTuple):
+    origins: Index  # (K,), among the starts
+    offsets: Real  # (K, D)
+    covariance: Real  # (K, D, D)
+
+    def select(self, kept: Index | Mask) -> "Located":
+        return Located(self.origins[kept], self.offsets[kept], self.covariance[kept])
+
+
+def locate(onsets: Onsets, sources: Sources, diffuse: Real) -> Located:
+    """`diffuse`, (F, M, M), is the coherence of the reverberation."""
+    model, n_mics, count = sources.starts.model, diffuse.shape[1], len(sources.starts.cells)
+    root = np.linalg.cholesky(diffuse + _WHITE * np.eye(n_mics))
+    whitener = np.linalg.inv(root).astype(np.complex64)
+    cells = Cells.of(whitener @ onsets.snapshots, onsets.novelty)
+
+    def candidates() -> Iterator[Complex]:
+        for bins in row_blocks(len(whitener), n_mics * count):
+            yield from whitener[bins] @ model.transfer(sources.frequency_hz[bins], single=True)
+
+    def steering(offsets: Real) -> tuple[Complex, Complex]:
+        columns, slopes, _ = sources(found.origins, offsets)
+        whitened = whitener @ slopes.reshape(*slopes.shape[:2], -1)
+        return whitener @ columns, whitened.reshape(slopes.shape)
+
+    origins = choose(evidence(cells, candidates(), count))
+    found = Located(origins, *(np.zeros((len(origins), *[N_OFFSETS] * n)) for n in (1, 2)))
+    while len(found.origins):
+        free = sources.along_the_grid[found.origins]
+        free[:, :3] |= not sources.grid.plane_waves
+        offsets, covariance, nats = refine(cells, steering, found.offsets, free)
+        found = Located(found.origins, offsets, covariance).select(proven(nats))
+        if len(found.origins) == len(offsets):
+            break
+    return found
+
+
+def on_the_grid(found: Located, sources: Sources) -> tuple[Projected, Real, Real]:
+    """With the coordinates' standard errors, (K, C), and the distances where they are told."""
+    # Two standard errors each way, since an elevation is far from linear near the horizon.
+    values, axes = np.linalg.eigh(found.covariance[:, :3, :3])
+    steps = 2 * (axes * np.sqrt(values.clip(min=0))[:, None]).mT
+    probes = found.offsets[:, None, :3] + np.hstack([0 * steps[:, :1], steps, -steps])
+    positions_m = sources.positions(found.origins, probes)
+    on = project(sources.grid, sources.starts, found.origins, positions_m)
+    ranges_m = np.linalg.norm(positions_m - sources.starts.model.reference_m, axis=2)
+    is_told = _errors(np.log(ranges_m)) < TOLD_DISTANCE * (not sources.grid.plane_waves)
+    return on, _errors(on.coordinates), np.where(is_told, ranges_m[:, 0], np.nan)
+
+
+def _errors(values: Real) -> Real:
+    changes = abs(values[:, 1:] - values[:, :1]) / 2
+    return np.asarray(np.linalg.norm(np.maximum(changes[:, :3], changes[:, 3:]), axis=1))

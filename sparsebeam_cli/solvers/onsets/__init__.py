@@ -1,0 +1,1 @@
+"""Sources that take turns: their places from the onsets that each one owns, and their powers."""
