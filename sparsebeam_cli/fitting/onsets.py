@@ -7,8 +7,9 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Index, Mask, Onsets, Real
 from sparsebeam_cli.fitting.places import TOLD_DISTANCE
-from sparsebeam_cli.fitting.projection import Projected, project
+from sparsebeam_cli.fitting.projection import project
 from sparsebeam_cli.fitting.wavefronts import N_OFFSETS, Sources
+from sparsebeam_cli.physics.peaks import points_of
 from sparsebeam_cli.solvers.onsets.places import Cells, choose, evidence, proven, refine
 from sparsebeam_cli.solvers.row_blocks import row_blocks
 
@@ -54,8 +55,18 @@ def locate(onsets: Onsets, sources: Sources, diffuse: Real) -> Located:
     return found
 
 
-def on_the_grid(found: Located, sources: Sources) -> tuple[Projected, Real, Real]:
-    """With the coordinates' standard errors, (K, C), and the distances where they are told."""
+class OnGrid(NamedTuple):
+    """As in `FittedPlaces`."""
+
+    coordinates: Real
+    errors: Real
+    distance_m: Real
+    cells: Index
+    points: Real
+    inside: Mask
+
+
+def on_the_grid(found: Located, sources: Sources) -> OnGrid:
     # Two standard errors each way, since an elevation is far from linear near the horizon.
     values, axes = np.linalg.eigh(found.covariance[:, :3, :3])
     steps = 2 * (axes * np.sqrt(values.clip(min=0))[:, None]).mT
@@ -64,7 +75,9 @@ def on_the_grid(found: Located, sources: Sources) -> tuple[Projected, Real, Real
     on = project(sources.grid, sources.starts, found.origins, positions_m)
     ranges_m = np.linalg.norm(positions_m - sources.starts.model.reference_m, axis=2)
     is_told = _errors(np.log(ranges_m)) < TOLD_DISTANCE * (not sources.grid.plane_waves)
-    return on, _errors(on.coordinates), np.where(is_told, ranges_m[:, 0], np.nan)
+    distance_m = np.where(is_told, ranges_m[:, 0], np.nan)
+    points = np.where(is_told[:, None], positions_m[:, 0], points_of(sources.grid, on.bounded))
+    return OnGrid(on.bounded, _errors(on.coordinates), distance_m, on.cells, points, on.inside)
 
 
 def _errors(values: Real) -> Real:

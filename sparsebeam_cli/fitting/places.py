@@ -63,7 +63,7 @@ def sort_out(
     errors = estimates.shared_errors(fit)
     ranges_m = np.linalg.norm(positions_m - sources.starts.model.reference_m, axis=2)
     range_errors = _propagated(np.log(ranges_m)[..., None], errors.if_all_moved)[:, 0]
-    is_off = (range_errors[:, None] < _TOLD_DISTANCE) & (not grid.plane_waves)
+    is_off = (range_errors[:, None] < TOLD_DISTANCE) & (not grid.plane_waves)
     pairs = np.ix_(listed, listed)
     sampling = 1 / (fit.data.n_snapshots * fit.data.n_looks)
     least = least_excess(found.null.own.n_band, needed_nats)

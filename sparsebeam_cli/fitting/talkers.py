@@ -5,6 +5,8 @@ and only their levels from the CSM. What the CSM's own fit has found elsewhere s
 it goes on in the lulls, or is too loud for an echo.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from sparsebeam_cli.datatypes import (
@@ -158,22 +160,21 @@ def _places(
     sources: Sources, columns: Complex, talkers: Located, fit: BandFit, others: Mask, allowed: Mask
 ) -> tuple[FittedPlaces, Mask]:
     """Of the talkers and then the `others`, as far as they are on the grid; and which are."""
-    on, errors, distance_m = on_the_grid(talkers, sources)
+    on = on_the_grid(talkers, sources)
     inside, before, kept = on.inside & allowed[on.cells], fit.kinds.places, others[fit.kinds.listed]
     listed = np.r_[inside, fit.kinds.listed[others]]
     unit, count = unit_norm(columns[..., listed]), int(listed.sum())
-    places = FittedPlaces(
-        np.r_[on.bounded[inside], before.coordinates[kept]],
-        np.r_[errors[inside], before.errors[kept]],
-        np.r_[distance_m[inside], before.distance_m[kept]],
-        np.r_[on.cells[inside], before.cells[kept]],
+    joined = {
+        name: np.r_[getattr(on, name)[inside], getattr(before, name)[kept]]
+        for name in ("coordinates", "errors", "distance_m", "cells", "points")
+    }
+    places = replace(
+        before,
+        **joined,
         overlaps=(unit.conj().mT @ unit).mean(axis=0),
         gap_snr=np.full((count, count), np.inf),
         shared_variance=np.zeros(count),
         repetition=np.full(count, max(before.n_bins / _ECHO_PATTERNS, 1)),
-        misfit=before.misfit,
-        needed_nats=before.needed_nats,
-        n_bins=before.n_bins,
         by_onsets=True,
     )
     return places, listed

@@ -24,7 +24,7 @@ from sparsebeam_cli.solvers.separation import wiener, without_echoes_of_others
 from sparsebeam_cli.spectra.plan import wanted_bands
 
 _BLOCK_S = 0.032  # in the room of `python -m benchmarks.listening`, better than 0.064 and 0.128
-_SEGMENT_BLOCKS = 160  # in which the room is learnt
+_SEGMENT_BLOCKS = (160, 640)  # in which the room is learnt: as many as hold twice _VALUES
 _MOVING_BLOCKS = 8  # for which a moving source is taken to stand
 _VALUES = 2**21  # in the largest array of the filter
 _SOFTWARE = "sparsebeam listen"
@@ -80,7 +80,8 @@ def separated(job: Job, source: Recording, voices: Sequence[Voice]) -> Iterator[
     frequency_hz = np.fft.rfftfreq(2 * hop, 1 / rate_hz)
     frequency_hz[0] = frequency_hz[1] / 4  # a model need not hold at 0 Hz
     n_blocks = -(-source.n_samples // hop) + 1  # block b is centred on sample b * hop
-    edges = np.linspace(0, n_blocks, -(-n_blocks // _SEGMENT_BLOCKS) + 1).astype(int).tolist()
+    length = np.clip(2 * _VALUES // (hop * len(columns)), *_SEGMENT_BLOCKS)
+    edges = np.linspace(0, n_blocks, -(-n_blocks // length) + 1).astype(int).tolist()
     tail = np.zeros((hop, len(voices)))
     for first, stop in pairwise(edges):
         start, end = (first - 1) * hop, stop * hop

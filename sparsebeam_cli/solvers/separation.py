@@ -13,6 +13,7 @@ _ROOM_ROUNDS = 10
 _LEAST_NOISE = 1e-5  # of a bin's power: no array is known better
 _NEIGHBOURS = 4  # bins on each side that share a noise level
 _MASK_ERROR = 0.02  # of the power: with as much reverberation, masking costs what it gains
+_QUIET = 1e-3  # of a bin's power: cells below it would make a pause a source of its own
 _TINY = 1e-20
 
 
@@ -94,9 +95,10 @@ def without_echoes_of_others(spectra: Complex, sources: Complex, reverberant: Re
     masks = abs(sources) ** 2 + _TINY
     masks /= masks.sum(axis=1, keepdims=True)
     distance, fit = np.ones_like(masks), np.empty_like(masks)
+    says = (power / (power + _QUIET * power.mean(axis=1, keepdims=True) + _TINY))[:, None]
     for _ in range(_ROOM_ROUNDS):
         for source in range(n_sources):
-            shape = (unit * (masks / distance)[:, source, None]) @ adjoint
+            shape = (unit * (says * masks / distance)[:, source, None]) @ adjoint
             shape /= np.einsum("fmm->f", shape).real[:, None, None] + _TINY
             root = np.linalg.cholesky(shape + 1e-7 * np.eye(n_mics))
             whitened = np.linalg.inv(root) @ unit

@@ -81,4 +81,4 @@ class OnsetKeeper:
 
 
 def _complex(parts: Real) -> Complex:
-    return parts[:, 0] + 1j * parts[:, 1]
+    return parts[:, 0].astype(float) + 1j * parts[:, 1]
