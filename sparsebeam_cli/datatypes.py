@@ -241,7 +241,8 @@ class Estimate:
     """What a method makes of one bin. Plain data, so that it can travel between processes."""
 
     power: Real  # (N,), Pa^2 at the reference, or a pseudo-spectrum
-    diagnostics: dict[str, float]  # converged, iterations, explained, then the method's own
+    # converged, iterations, explained, then the method's own
+    diagnostics: dict[str, float] = field(default_factory=dict)
     field: RowField | FilterField | None = None  # None: the cells' powers simply add
     maps: Mapping[str, Real] | None = None  # further (N,) results to store, such as the aperture
     warning: str | None = None

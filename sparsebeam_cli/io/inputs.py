@@ -16,6 +16,7 @@ from sparsebeam_cli.io.formats import file_format
 from sparsebeam_cli.io.hdf5 import array_methods, reading
 from sparsebeam_cli.io.hdf5.recording import hdf5_recording
 from sparsebeam_cli.io.hdf5.spectra_file import read_spectra
+from sparsebeam_cli.io.memory import GivenSpectra
 from sparsebeam_cli.io.recordings.arrays import npy_recording, variables_recording
 from sparsebeam_cli.io.recordings.layout import Layout
 from sparsebeam_cli.io.recordings.matrix import matrix_recording, metadata_with_units
@@ -33,7 +34,7 @@ __all__ = [
 
 @contextmanager
 def open_input(
-    source: Path | Sequence[Path] | np.ndarray | Recording,
+    source: Path | Sequence[Path] | np.ndarray | GivenSpectra | Recording,
     *,
     dataset: str | Sequence[str] | None = None,
     channel_axis: int | None = None,
@@ -56,6 +57,8 @@ def open_input(
         if isinstance(source, np.ndarray):
             metadata = metadata_with_units("NumPy array", ())
             found = matrix_recording(source, name or "the array", metadata, layout)
+        elif isinstance(source, GivenSpectra):
+            found = source.stored()
         elif isinstance(source, Path):
             found = _file_input(source, name or str(source), layout, raw, stack)
         else:

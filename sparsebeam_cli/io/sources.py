@@ -112,21 +112,30 @@ class StoredSpectra:
         """The ascending `bins` of `channels`, refused unless they are valid spectra."""
         spectra = self.reader(bins)
         if spectra.snapshots is not None:
-            snapshots = spectra.snapshots[:, channels]
-            self._refuse_at(spectra, ~np.isfinite(snapshots).all(axis=(1, 2)), _NOT_FINITE)
-            return replace(spectra, snapshots=snapshots)
-        csm = spectra.csm[:, channels[:, None], channels]
-        self._refuse_at(spectra, ~np.isfinite(csm).all(axis=(1, 2)), _NOT_FINITE)
-        mirrored = csm.conj().mT
-        tolerance = _HERMITIAN_TOLERANCE * abs(csm).max(axis=(1, 2))
-        self._refuse_at(spectra, abs(csm - mirrored).max(axis=(1, 2)) > tolerance, _NOT_HERMITIAN)
-        lowest_power = np.diagonal(csm, axis1=1, axis2=2).real.min(axis=1)
-        self._refuse_at(spectra, lowest_power < -tolerance, _NEGATIVE)
-        return replace(spectra, stored_csm=(csm + mirrored) / 2)
+            spectra = replace(spectra, snapshots=spectra.snapshots[:, channels])
+        else:
+            spectra = replace(spectra, stored_csm=spectra.csm[:, channels[:, None], channels])
+        return checked_spectra(
+            spectra, lambda at: f"At {spectra.frequency_hz[at]:g} Hz, {self.name}"
+        )
 
-    def _refuse_at(self, spectra: Spectra, faulty: Any, fault: str) -> None:
+
+def checked_spectra(spectra: Spectra, subject: Callable[[int], str]) -> Spectra:
+    """With CSMs exactly Hermitian, or refused. `subject` names a bin at a sentence's start."""
+
+    def refuse(faulty: Any, fault: str) -> None:
         if faulty.any():
-            raise InputError(f"At {spectra.frequency_hz[faulty][0]:g} Hz, {self.name} {fault}.")
+            raise InputError(f"{subject(faulty.argmax())} {fault}.")
+
+    values = spectra.csm if spectra.snapshots is None else spectra.snapshots
+    refuse(~np.isfinite(values).all(axis=(1, 2)), _NOT_FINITE)
+    if spectra.snapshots is not None:
+        return spectra
+    mirrored = values.conj().mT
+    tolerance = _HERMITIAN_TOLERANCE * abs(values).max(axis=(1, 2))
+    refuse(abs(values - mirrored).max(axis=(1, 2)) > tolerance, _NOT_HERMITIAN)
+    refuse(np.diagonal(values, axis1=1, axis2=2).real.min(axis=1) < -tolerance, _NEGATIVE)
+    return replace(spectra, stored_csm=(values + mirrored) / 2)
 
 
 _NOT_FINITE = "holds NaN or infinite values; leave out that frequency or the channels concerned"

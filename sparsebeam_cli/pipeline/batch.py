@@ -120,7 +120,8 @@ def _same_run(one: Provenance, other: Provenance) -> bool:
 
     def essentials(run: Provenance) -> tuple[Any, ...]:
         config = run.config | {"input": run.config["input"] | {"background": None}}
-        return run.input_sha256, run.background_sha256, config, run.versions["sparsebeam"]
+        versions = run.versions["sparsebeam"], run.versions.get("method")
+        return run.input_sha256, run.background_sha256, config, versions
 
     return essentials(one) == essentials(other)
 

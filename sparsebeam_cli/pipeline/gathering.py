@@ -16,6 +16,7 @@ from sparsebeam_cli.io.atomic import scratch_file
 from sparsebeam_cli.io.digests import file_sha256
 from sparsebeam_cli.io.files import inputs_by_name
 from sparsebeam_cli.io.inputs import is_mono_audio
+from sparsebeam_cli.io.memory import GivenSpectra
 from sparsebeam_cli.io.ordering import meant_order
 from sparsebeam_cli.io.results import file_kind
 from sparsebeam_cli.io.sources import Recording
@@ -31,7 +32,7 @@ class InputRef:
 
     name: str  # as the user gave it
     paths: tuple[Path, ...] = ()  # absolute; one for each channel if there are several
-    samples: np.ndarray | None = None
+    samples: np.ndarray | GivenSpectra | None = None  # in place of `paths`
     piped: bool = False  # `paths` is a temporary copy
     sha256_of: Callable[[Path], str] = file_sha256  # replaced where hashing has begun early
     stream: Recording | None = None  # in place of `paths`, and already open
@@ -50,6 +51,8 @@ class InputRef:
 
     @cached_property
     def sha256(self) -> list[str]:
+        if isinstance(self.samples, GivenSpectra):
+            return [self.samples.sha256()]
         if self.samples is not None:
             return [hashlib.sha256(np.ascontiguousarray(self.samples).data).hexdigest()]
         return list(map(self.sha256_of, self.paths))

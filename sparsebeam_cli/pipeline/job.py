@@ -22,6 +22,7 @@ from sparsebeam_cli.config.propagation import (
 from sparsebeam_cli.config.schema import Config
 from sparsebeam_cli.datatypes import Grid, Spectra
 from sparsebeam_cli.errors import InputError
+from sparsebeam_cli.estimators.registry import METHODS
 from sparsebeam_cli.io.hdf5.transfers import read_transfers
 from sparsebeam_cli.io.provenance import software_versions
 from sparsebeam_cli.io.results import Provenance
@@ -57,12 +58,13 @@ class Job:
     def provenance(self, config: Config, warnings: list[str]) -> Provenance:
         """`config` is the measurement's, perhaps with another method; `warnings` are the run's."""
         measurement, alive = self.measurement, self.measurement.check.alive
+        package = METHODS[config.method.name].package
         return Provenance(
             config=config.model_dump(mode="json", exclude_none=True),
             input_paths=self.given.recorded_paths,
             input_sha256=self.given.sha256,
             background_sha256=self.background_sha256,
-            versions=software_versions(),
+            versions=software_versions() | ({"method": package} if package else {}),
             channels=measurement.channels[alive].astype(np.int64),
             positions_m=self.model.mics_m,
             calibration=measurement.calibration[alive],

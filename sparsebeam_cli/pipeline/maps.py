@@ -109,7 +109,7 @@ def solve_task(task: Task, mapper: Mapper = map) -> Piece:
 
 
 def _estimate(options: Options, problem: Problem) -> list[Estimate]:
-    return METHODS[options.name].function(problem, options)
+    return METHODS[options.name].estimate(problem, options)
 
 
 def _describe(

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from itertools import chain, islice
 from typing import Any, Self, TypeVar
 
@@ -149,15 +150,21 @@ def _prepare_worker() -> None:
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Threads inside BLAS change the last bits, and slow our small matrices down a lot."""
-    from threadpoolctl import ThreadpoolController
-
     # SciPy brings its own BLAS, which may be loaded only during the run and then reads this.
     earlier = os.environ.get("OPENBLAS_NUM_THREADS")
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     try:
-        with ThreadpoolController().limit(limits=1, user_api="blas"):
+        with _blas_libraries(len(sys.modules)).limit(limits=1):
             yield
     finally:
         del os.environ["OPENBLAS_NUM_THREADS"]
         if earlier is not None:
             os.environ["OPENBLAS_NUM_THREADS"] = earlier
+
+
+@lru_cache(maxsize=1)
+def _blas_libraries(n_modules: int) -> Any:
+    """Finding them takes longer than a small job, and only an import can add one."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")

@@ -67,10 +67,16 @@ def house_style() -> Iterator[None]:
         yield
 
 
+class _Figure(Figure):
+    def _repr_png_(self) -> bytes:
+        """A notebook shows a plain `Figure` only once pyplot has drawn one."""
+        return figure_bytes(self, "png")
+
+
 class Sheet:
     def __init__(self) -> None:
         # Until `finish`, the figure is one inch square, so that its coordinates are inches.
-        self.figure = Figure(figsize=(1, 1))
+        self.figure: Figure = _Figure(figsize=(1, 1))
         self.canvas = FigureCanvasAgg(self.figure)
         self.top_in = 0.0
         self._shift = Affine2D()
