@@ -213,3 +213,9 @@ def test_a_batch_says_the_same_note_once(here):
     said = succeed("localize", *names, "--array", "mics.csv", *narrow, "-j", 1).stderr
     assert said.count("wav: Most of the power") == 1
     assert "outside the range in 3 of the files" in said
+
+
+def test_a_dipole_axis_alone_gets_a_plane(here):
+    save(heard(NOISE, spiral(16), (0.2, 0.1, 1)), spiral(16))
+    row = loudest(*TAKE, "--set", "grid.dipole_axis=[0, 0, 1]")
+    assert [row["x_m"], row["y_m"], row["z_m"]] == pytest.approx([0.2, 0.1, 1], abs=0.03)

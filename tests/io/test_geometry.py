@@ -361,3 +361,9 @@ def test_a_mesh_is_never_read_without_its_offset(tmp_path, name, text, cause):
         return
     with pytest.raises(InputError, match=cause):
         read_points(tmp_path / name)
+
+
+@pytest.mark.parametrize("header", ["r,phi,z", "x,rho,psi", "Radius (m),Winkel,Z"])
+def test_cylindrical_coordinates_are_not_taken_for_a_line(saved, header):
+    with pytest.raises(InputError, match="seems to hold angles"):
+        read_positions(saved(f"{header}\n0.1,0.5,0.2\n0.2,1.5,0.3\n0.3,2.5,0.5"))

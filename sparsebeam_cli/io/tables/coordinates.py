@@ -66,6 +66,9 @@ def _without_pandas_header(table: Table) -> Table:
 
 def _named_columns(table: Table, numeric: list[int]) -> list[int]:
     columns = [column for column, name in enumerate(table.header) if axis_of(name)]
+    others = (" ".join(words_of(table.header[at])) for at in set(numeric) - set(columns))
+    if len(columns) == 1 and any(_ANGLE.search(name) or name in ("r", "rho") for name in others):
+        raise _angles_error(table)  # cylindrical coordinates
     # A title such as "x y z coordinates" over an index can pass for a header.
     if len(columns) < 3 or table.counts_rows(columns[0]):
         for column in sorted(set(numeric) - set(columns)):
@@ -81,7 +84,7 @@ def _named_columns(table: Table, numeric: list[int]) -> list[int]:
 def _unnamed_columns(table: Table, numeric: list[int]) -> list[int]:
     header = " ".join(words_of(" ".join(table.header)))
     if _ANGLE.search(header):
-        raise InputError(f"{table.path} seems to hold angles; convert them, and {_NAME_THE_AXES}.")
+        raise _angles_error(table)
     if len(numeric) > 1 and _CURVE.search(header):
         raise _curve_error(table)
     for note in table.notes:
@@ -122,6 +125,10 @@ def _unnamed_values(table: Table, columns: list[int]) -> Real:
     ):
         raise _curve_error(table)
     return values
+
+
+def _angles_error(table: Table) -> InputError:
+    return InputError(f"{table.path} seems to hold angles; convert them, and {_NAME_THE_AXES}.")
 
 
 def _curve_error(table: Table) -> InputError:
