@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sparsebeam_cli.cli.printing import print_result, warn
-from sparsebeam_cli.cli.progress import progress_bars
+from sparsebeam_cli.cli.progress import bars_cleared, progress_bars
 
 if TYPE_CHECKING:
     from sparsebeam_cli.config.loading import LoadedConfig
@@ -43,12 +43,13 @@ def run_batch(
     n_outside = 0  # files whose sound lies outside the range; only the first is named
     try:
         with progress_bars() as progress:
+            progress("files", lambda: len(rows) / len(inputs))
             for outcome in localize_batch(inputs, loaded, folder, workers, force):
                 rows.append(_row(outcome))
                 others = [note for note in outcome.notes if not note.startswith(OUTSIDE)]
-                _announce(replace(outcome, notes=others) if n_outside else outcome, as_json)
+                with bars_cleared():
+                    _announce(replace(outcome, notes=others) if n_outside else outcome, as_json)
                 n_outside += len(outcome.notes) - len(others)
-                progress("files", len(rows) / len(inputs))
     finally:
         if rows:  # also those before a closed pipe or a lost cluster
             _add_to_summary(folder / SUMMARY_NAME, rows)

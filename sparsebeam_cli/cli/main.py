@@ -12,6 +12,7 @@ from typing import Any
 
 import click
 
+from sparsebeam_cli.cli.progress import bars_cleared
 from sparsebeam_cli.errors import InputError, SparsebeamError
 from sparsebeam_cli.io.atomic import discard_unfinished
 from sparsebeam_cli.version import __version__
@@ -67,7 +68,8 @@ class _Commands(click.Group):
 class _ToStandardError(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        click.echo(prefix + record.getMessage(), err=True)
+        with bars_cleared():
+            click.echo(prefix + record.getMessage(), err=True)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

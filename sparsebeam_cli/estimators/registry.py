@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from sparsebeam_cli.errors import SparsebeamError
+from sparsebeam_cli.solvers.activity import count_bins
 
 if TYPE_CHECKING:
     from sparsebeam_cli.datatypes import Estimate, MapKind
@@ -46,6 +47,7 @@ class Method(NamedTuple):
             )
         for each in estimates:
             each.diagnostics.setdefault("converged", 1.0)
+        count_bins(len(estimates))
         return estimates
 
 

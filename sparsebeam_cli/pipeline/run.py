@@ -21,10 +21,12 @@ from sparsebeam_cli.pipeline.maps import Piece, Recipe
 from sparsebeam_cli.pipeline.tasks import solve
 from sparsebeam_cli.pipeline.workers import Workers
 from sparsebeam_cli.problem import Problem
+from sparsebeam_cli.solvers.activity import bins_done
 from sparsebeam_cli.sources.rows import detail_columns
 from sparsebeam_cli.sources.tracking import Tracker
 
-Progress = Callable[[str, float], None]  # a stage's name, and the share of it that is done
+# A stage's name, and the share of it that is done, or what tells that share at any time.
+Progress = Callable[[str, float | Callable[[], float]], None]
 
 _LEAKAGE_SHARE = 1e-3  # of the loudest bin: the Hann window's first side lobe
 _MUCH = 0.25  # of the measured power
@@ -36,7 +38,7 @@ _LEFT_OUT = (
 )
 
 
-def no_progress(stage: str, share: float) -> None:
+def no_progress(stage: str, share: object) -> None:
     pass
 
 
@@ -66,6 +68,7 @@ class Run:
         self._workers, self._progress = workers, progress
         if spectra is None:
             method, report = self.config.method, partial(progress, "spectra")
+            progress("spectra", 0)
             spectra = job.measurement.frames(
                 workers.jobs, report, method.wants_phases, method.wants_onsets
             )
@@ -84,6 +87,7 @@ class Run:
         job, plan, source = self.job, self.job.measurement.plan, self.job.measurement.source
         is_live = isinstance(source, Recording) and source.wait_for is not None
         pieces = solve(self._recipe, plan, self._noted(), job.background, self._workers, is_live)
+        self._progress("maps", partial(self._share_done, bins_done()))
         maps: list[Real] = []
         sources: dict[int, list[list[Source]]] = defaultdict(list)
         for piece in pieces:
@@ -139,12 +143,17 @@ class Run:
             yield spectra
 
     def _tally(self, piece: Piece) -> None:
-        plan, converged = self.job.measurement.plan, piece.datasets["diagnostics/converged"].values
+        converged = piece.datasets["diagnostics/converged"].values
         self._warnings |= Counter(piece.warnings)
         self._powers += piece.powers
         self._n_maps += converged.size
         self._n_unconverged += int(np.count_nonzero(~converged))
-        self._progress("maps", self._n_maps / (len(plan.time_s) * len(plan.bands)))
+
+    def _share_done(self, earlier_bins: int) -> float:
+        """By the bins, which move within a band; a cluster's workers tell only of whole maps."""
+        plan = self.job.measurement.plan
+        by_bins = 0.99 * (bins_done() - earlier_bins) / len(plan.frequency_hz)
+        return max(by_bins, self._n_maps / len(plan.bands)) / len(plan.time_s)
 
     def _table(self, time_s: float, by_map: list[list[Source]]) -> SourceTable:
         plan, rows = self.job.measurement.plan, []

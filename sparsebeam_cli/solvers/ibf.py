@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Index, Mask, Real
+from sparsebeam_cli.solvers.activity import count_step
 from sparsebeam_cli.solvers.regularisation import most_probable
 
 # For some cells: the columns G, (b, M, K), and the CSM's factor Y, (b, M, R), a few bins at a time.
@@ -55,6 +56,7 @@ def iterate(bins: Bins, initial: Real, intensity: Callable[[Real], Real]) -> tup
     """
     aperture = initial
     for iteration in range(1, _MOST_ITERATIONS + 1):
+        count_step()
         cells = np.flatnonzero(aperture)
         powers = []
         for columns, data in bins(cells):

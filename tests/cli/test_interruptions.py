@@ -1,6 +1,8 @@
 """Whatever stops a run, the earlier result stays whole and nothing looks complete."""
 
 import os
+import re
+import select
 import signal
 import subprocess
 import sys
@@ -99,17 +101,47 @@ def test_a_result_that_a_viewer_holds_open_is_replaced_under_it(earlier, config)
     assert load_result("r.h5").frequency_hz == [1000]
 
 
-def test_a_terminal_gets_a_progress_bar(record, config):
+WAITING_METHOD = """
+import os, sys, time
+from sparsebeam_cli.cli.main import run
+from sparsebeam_cli.estimators.beamformers import beams
+from sparsebeam_cli.solvers.activity import count_step
+
+def waiting(problem, options, cbf=beams.cbf):
+    while problem.spectra.frequency_hz[-1] > 2100 and not os.path.exists("seen"):
+        count_step()
+        time.sleep(0.01)
+    time.sleep(0.03)  # so that workers are worth their start
+    return cbf(problem, options)
+
+beams.cbf = waiting
+run()
+"""
+
+
+@pytest.mark.parametrize("jobs", ["1", "2"])
+def test_a_terminal_shows_progress_within_a_band(record, config, here, jobs):
     import pty
 
     screen, terminal = pty.openpty()
-    arguments = [*PROGRAM, "localize", record(), "-c", config]
-    environment = os.environ | {"TERM": "xterm"}
-    outcome = subprocess.run(arguments, stdout=subprocess.PIPE, stderr=terminal, env=environment)
-    os.close(terminal)
-    assert b"spectra" in os.read(screen, 2**16)
+    band = "spectrum={block_size: 1024, frequencies_hz: [2000], bands: third-octave}"
+    arguments = ["localize", record(), "-c", config, "--set", band, "-j", jobs]
+    with subprocess.Popen(
+        [sys.executable, "-c", WAITING_METHOD, *arguments],
+        stdout=subprocess.PIPE,
+        stderr=terminal,
+        env=os.environ | {"TERM": "xterm"},
+    ) as process:
+        os.close(terminal)
+        shown, deadline_s = b"", time.monotonic() + 60
+        try:
+            while len(set(re.findall(rb"maps .* [1-9]\d%\s+\S+ solver step (\d+)", shown))) < 2:
+                assert select.select([screen], [], [], deadline_s - time.monotonic())[0]
+                shown += os.read(screen, 2**16)
+        finally:
+            (here / "seen").touch()
+        assert process.stdout.read().startswith(b"# cbf")
     os.close(screen)
-    assert outcome.stdout.startswith(b"# cbf")
 
 
 def test_a_recording_that_is_redirected_in_is_never_replaced(record, config, here):

@@ -12,6 +12,7 @@ _OPTIONS: dict[str, Any] = {
     # Sums may be reordered, so that they use vector units. NaN and infinity keep their meaning.
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
     "no_cfunc_wrapper": True,
+    "nogil": True,  # the progress bars are drawn by a thread
 }
 _INNER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 

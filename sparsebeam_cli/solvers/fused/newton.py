@@ -3,6 +3,7 @@
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Real
+from sparsebeam_cli.solvers.activity import count_step
 from sparsebeam_cli.solvers.fused import cones
 from sparsebeam_cli.solvers.fused.compiled import compiled
 from sparsebeam_cli.solvers.fused.duality_gap import GapCheck
@@ -61,6 +62,7 @@ def newton(
 
     imbalance, length, steps = (1e4 if careful else 5 * setback), 0.0, 0
     while True:
+        count_step()
         objective, complementarity = cones.advance(
             transfer, data, rows, ridge, length, vectors, heads, tails
         )

@@ -10,6 +10,7 @@ from math import inf, log10
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Mask, Real
+from sparsebeam_cli.solvers.activity import count_step
 from sparsebeam_cli.solvers.fused.admm import admm
 from sparsebeam_cli.solvers.fused.duality_gap import certify, first_gap_check
 from sparsebeam_cli.solvers.fused.envelope import envelope_offsets
@@ -47,6 +48,7 @@ def solve(statement: FusedProblem, tolerance: float, start: Solution | None = No
     attempts: list[Solution] = []  # after each run of Newton steps
     stalls, stepped = 0, False
     while rounds.check.gap > tolerance and rounds.iterations < _MOST_ITERATIONS:
+        count_step()
         stalled = stepped and not rounds.widen(0.8 ** len(attempts))
         contained = stepped or rounds.choose_cells()
         problem = restrict(statement, rounds.working)

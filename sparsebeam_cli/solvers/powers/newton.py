@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from sparsebeam_cli.datatypes import Index, Mask, Real
+from sparsebeam_cli.solvers.activity import count_step
 
 _MOST_STEPS = 60
 _STIFFEST = 1e9  # of a fused edge, relative to H; more would drown H in rounding
@@ -73,6 +74,7 @@ def interior_point(program: Program, accuracy: float) -> Point:
 
     steps = 0
     while steps < _MOST_STEPS:
+        count_step()
         x = bounded[own]
         pull = net_outflow(edges, (slack[fall] - slack[rise]) / 2, size)
         residual = hessian @ x - linear + pull - slack[own]
