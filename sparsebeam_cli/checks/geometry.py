@@ -1,5 +1,7 @@
 """Geometry and grids that would give a plausible wrong map: refused, or named in a sentence."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from sparsebeam_cli.checks.fit import check_fit, sampled
@@ -94,7 +96,8 @@ def check_aliasing(
         band = bands[index]
         below = np.cumsum(power[band.bins] * band.shares)
         parts = below[-1] * (np.arange(_TRIED_BINS) + 0.5) / _TRIED_BINS
-        if not _has_grating_lobe(model, frequency_hz[band.bins][np.searchsorted(below, parts)]):
+        tried_hz = frequency_hz[band.bins][np.searchsorted(below, parts)]
+        if not _has_grating_lobe(model, tuple(tried_hz.tolist())):
             break
         aliased_hz.append(band.centre_hz)
     if not aliased_hz:
@@ -106,7 +109,8 @@ def check_aliasing(
     ]
 
 
-def _has_grating_lobe(model: Propagation, frequency_hz: Real) -> bool:
+@lru_cache(maxsize=1)  # for many small runs on one array and grid
+def _has_grating_lobe(model: Propagation, frequency_hz: tuple[float, ...]) -> bool:
     """Whether two points' columns agree at these frequencies, though not an octave lower."""
     middle_hz = float(np.median(frequency_hz))
     columns = _phases(model, middle_hz)

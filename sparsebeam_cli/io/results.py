@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -127,41 +127,63 @@ def load_result(path: str | PathLike[str]) -> Result:
 def read_result(file: h5py.File, on_disk: bool = False) -> Result:
     """With `on_disk`, the maps stay HDF5 datasets, to be sliced while the file is open."""
 
-    def maps(dataset: h5py.Dataset) -> Any:
-        return dataset if on_disk and dataset.ndim > 2 else dataset[()]
+    def read(stored: h5py.Dataset) -> Dataset:
+        values = stored if on_disk and stored.ndim > 2 else stored[()]
+        if h5py.check_string_dtype(stored.dtype):
+            values = stored.asstr()[()].astype(str)
+        elif "dtype" in stored.attrs:
+            values = values.astype(stored.attrs["dtype"])
+        dims = (dim[0].name.rpartition("/")[2] for dim in stored.dims if len(dim))
+        return Dataset(values, stored.attrs["units"], tuple(dims))
 
-    banded = "band_lower_hz" in file
-    named = {"power", "time_s", "frequency_hz", "band_lower_hz", "band_upper_hz"}
-    axes = {name: file[name][()] for name in _dims(file["power"])}
-    others = {name: file[name] for name in file if name not in named | set(axes)}
-    others |= {f"holography/{name}": each for name, each in file.get("holography", {}).items()}
-    return Result(
-        method=file.attrs["method"],
-        grid_kind=file.attrs["grid_kind"],
-        scale=read_scale(file),
-        time_s=file["time_s"][()],
-        frequency_hz=file["frequency_hz"][()],
-        band_edges_hz=np.c_[file["band_lower_hz"], file["band_upper_hz"]] if banded else None,
-        axes=axes,
-        power=maps(file["power"]),
-        sources=read_sources(file),
-        regions={name: power[()] for name, power in region_datasets(file).items()},
-        diagnostics={
-            name: each[()].astype(each.attrs.get("dtype", each.dtype))
-            for name, each in file["diagnostics"].items()
-        },
-        datasets={
-            name: Dataset(maps(each), each.attrs["units"], _dims(each))
-            for name, each in others.items()
-            if isinstance(each, h5py.Dataset)
-        },
-        provenance=read_provenance(file),
+    stored = {name: each for name, each in file.items() if isinstance(each, h5py.Dataset)}
+    for group in ("diagnostics", "holography"):
+        stored |= {f"{group}/{name}": each for name, each in file.get(group, {}).items()}
+    stored |= {f"regions/{name}": each for name, each in region_datasets(file).items()}
+    return assembled(
+        file.attrs["method"],
+        file.attrs["grid_kind"],
+        read_scale(file),
+        {path: read(each) for path, each in stored.items()},
+        read_sources(file),
+        read_provenance(file),
     )
 
 
-def _dims(dataset: h5py.Dataset) -> tuple[str, ...]:
-    names = (dim[0].name.rpartition("/")[2] for dim in dataset.dims if len(dim))
-    return tuple(name for name in names if name not in ("time_s", "frequency_hz"))
+def assembled(
+    method: str,
+    grid_kind: str,
+    scale: LevelScale,
+    datasets: dict[str, Dataset],
+    sources: SourceTable,
+    provenance: Provenance,
+) -> Result:
+    """`datasets` are by their paths in the file."""
+    rest = {
+        path: replace(each, dims=tuple(n for n in each.dims if n not in ("time_s", "frequency_hz")))
+        for path, each in sorted(datasets.items())
+    }
+
+    def group(prefix: str) -> dict[str, Any]:
+        paths = [path for path in rest if path.startswith(prefix)]
+        return {path.removeprefix(prefix): rest.pop(path).values for path in paths}
+
+    power, edges_hz = rest.pop("power"), group("band_")
+    return Result(
+        method=method,
+        grid_kind=grid_kind,
+        scale=scale,
+        time_s=rest.pop("time_s").values,
+        frequency_hz=rest.pop("frequency_hz").values,
+        band_edges_hz=np.c_[edges_hz["lower_hz"], edges_hz["upper_hz"]] if edges_hz else None,
+        axes={name: rest.pop(name).values for name in power.dims},
+        power=power.values,
+        sources=sources,
+        regions=group("regions/"),
+        diagnostics=group("diagnostics/"),
+        datasets=rest,
+        provenance=provenance,
+    )
 
 
 def read_scale(file: h5py.File) -> LevelScale:

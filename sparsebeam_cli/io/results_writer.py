@@ -23,13 +23,26 @@ from sparsebeam_cli.io.results import FORMAT_VERSION, LevelScale, Provenance
 _ROWS_PER_WRITE = 4096
 
 
-def add_grid(file: h5py.File, grid: Grid) -> None:
-    add_text(file.id, "grid_kind", grid.kind)
-    for name, values in grid.axes.items():
-        add_axis(file, name, values)
+def grid_datasets(grid: Grid) -> dict[str, Dataset]:
+    datasets = {name: Dataset(axis.copy(), units_in(name)) for name, axis in grid.axes.items()}
     if grid.kind == "points":
         for name, values in grid.coordinates.items():
-            add_dataset(file, name, values, units_in(name), ["point"])
+            datasets[name] = Dataset(values.copy(), units_in(name), ("point",))
+    return datasets
+
+
+def add_grid(file: h5py.File, grid: Grid) -> None:
+    add_text(file.id, "grid_kind", grid.kind)
+    add_axes(file, grid_datasets(grid))
+
+
+def add_axes(file: h5py.File, datasets: Mapping[str, Dataset]) -> None:
+    """Those without `dims` are the axes, and come before what lies along them."""
+    for path, each in datasets.items():
+        if each.dims:
+            add_dataset(file, path, each.values, each.units, each.dims)
+        else:
+            add_axis(file, path, each.values, each.units)
 
 
 def add_provenance(file: h5py.File, provenance: Provenance) -> None:

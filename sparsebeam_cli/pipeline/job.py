@@ -66,7 +66,7 @@ class Job:
             background_sha256=self.background_sha256,
             versions=software_versions() | ({"method": package} if package else {}),
             channels=measurement.channels[alive].astype(np.int64),
-            positions_m=self.model.mics_m,
+            positions_m=self.model.mics_m.copy(),
             calibration=measurement.calibration[alive],
             warnings=list(dict.fromkeys([*measurement.warnings, *self.setup_warnings, *warnings])),
         )

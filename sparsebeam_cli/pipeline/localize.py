@@ -1,21 +1,23 @@
 """One input to one result file."""
 
-import io
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
+import numpy as np
 
 from sparsebeam_cli.config.loading import LoadedConfig
 from sparsebeam_cli.config.schema import Config
-from sparsebeam_cli.datatypes import Spectra
+from sparsebeam_cli.datatypes import Dataset, Spectra
 from sparsebeam_cli.io.atomic import check_replaceable, replacing_hdf5
-from sparsebeam_cli.io.hdf5.datasets import add_axis, add_dataset
-from sparsebeam_cli.io.results import Result, file_kind, read_result
-from sparsebeam_cli.io.results_writer import ResultWriter, add_grid
+from sparsebeam_cli.io.hdf5.datasets import add_axis
+from sparsebeam_cli.io.results import Result, assembled, file_kind
+from sparsebeam_cli.io.results_writer import ResultWriter, add_axes, add_grid, grid_datasets
 from sparsebeam_cli.levels.holography import holography_axes
 from sparsebeam_cli.pipeline.gathering import InputRef
 from sparsebeam_cli.pipeline.job import Job, open_job
+from sparsebeam_cli.pipeline.maps import Piece
 from sparsebeam_cli.pipeline.run import Frame, Progress, Run, no_progress
 from sparsebeam_cli.pipeline.workers import Workers
 
@@ -40,21 +42,31 @@ def localize_to_file(
 def result_in_memory(
     job: Job, workers: Workers, config: Config | None = None, frames: list[Spectra] | None = None
 ) -> Result:
-    with h5py.File(io.BytesIO(), "w") as file:
-        write_result(file, job, workers, no_progress, config, frames)
-        return read_result(file)
+    """What `write_result` would store, without the file, which takes longer than a small run.
+
+    `config` and `frames` serve a caller who runs several methods on the same spectra.
+    """
+    run, time_s = Run(job, workers, no_progress, config, frames), job.measurement.plan.time_s
+    datasets = _axes(job, run.config) | grid_datasets(job.grid) | {"time_s": Dataset(time_s, "s")}
+
+    def store(piece: Piece) -> None:
+        for path, part in piece.datasets.items():
+            if path not in datasets:
+                shape = len(time_s), len(job.measurement.plan.bands), *part.values.shape[2:]
+                datasets[path] = replace(part, values=np.zeros(shape, part.values.dtype))
+            datasets[path].values[piece.frames, piece.maps] = part.values
+
+    sources = np.concatenate([frame.sources for frame in run.frames(store)])
+    provenance = job.provenance(run.config, run.remarks())
+    return assembled(
+        run.config.method.name, job.grid.kind, run.scale, datasets, sources, provenance
+    )
 
 
 def write_result(
-    file: h5py.File,
-    job: Job,
-    workers: Workers,
-    progress: Progress = no_progress,
-    config: Config | None = None,
-    frames: Iterable[Spectra] | None = None,
+    file: h5py.File, job: Job, workers: Workers, progress: Progress = no_progress
 ) -> None:
-    """`config` and `frames` serve a caller who runs several methods on the same spectra."""
-    run = Run(job, workers, progress, config, frames)
+    run = Run(job, workers, progress)
     add_axis(file, "time_s", job.measurement.plan.time_s)
     writer = result_writer(file, run)
     for _ in written(run, writer):
@@ -63,7 +75,8 @@ def write_result(
 
 
 def result_writer(file: h5py.File, run: Run) -> ResultWriter:
-    _add_axes(file, run.job, run.config)
+    add_axes(file, _axes(run.job, run.config))
+    add_grid(file, run.job.grid)
     return ResultWriter(file, run.scale, run.columns)
 
 
@@ -78,15 +91,16 @@ def written(run: Run, writer: ResultWriter) -> Iterator[Frame]:
         yield frame
 
 
-def _add_axes(file: h5py.File, job: Job, config: Config) -> None:
+def _axes(job: Job, config: Config) -> dict[str, Dataset]:
+    """What is known before the run, but for time and the grid, by path."""
     bands = job.measurement.plan.bands
-    add_axis(file, "frequency_hz", [band.centre_hz for band in bands])
+    axes = {"frequency_hz": Dataset(np.array([band.centre_hz for band in bands]), "Hz")}
     if config.spectrum.bands:
         for edge in ("lower_hz", "upper_hz"):
-            edges_hz = [getattr(band, edge) for band in bands]
-            add_dataset(file, f"band_{edge}", edges_hz, "Hz", ["frequency_hz"])
-    add_grid(file, job.grid)
+            edges_hz = np.array([getattr(band, edge) for band in bands])
+            axes[f"band_{edge}"] = Dataset(edges_hz, "Hz", ("frequency_hz",))
     if config.holography:
-        axes = holography_axes(config.holography, job.grid, list(config.regions))
-        for name, (values, units) in axes.items():
-            add_axis(file, f"holography/{name}", values, units)
+        own = holography_axes(config.holography, job.grid, list(config.regions))
+        for name, (values, units) in own.items():
+            axes[f"holography/{name}"] = Dataset(np.array(values), units)
+    return axes

@@ -15,13 +15,13 @@ TOTAL, BY_REGION = "holography/sound_power", "holography/region_sound_power"
 
 def region_powers(names: Any, powers: Any) -> dict[str, Real]:
     """Each (T, F), from the datasets `holography/region` and `BY_REGION`."""
-    return dict(
-        zip((each.decode() for each in names[()]), np.moveaxis(powers[()], 2, 0), strict=True)
-    )
+    return dict(zip(map(str, names[()]), np.moveaxis(powers[()], 2, 0), strict=True))
 
 
 def _of_regions(file: h5py.File) -> dict[str, Real]:
-    return region_powers(file["holography/region"], file[BY_REGION]) if BY_REGION in file else {}
+    if BY_REGION not in file:
+        return {}
+    return region_powers(file["holography/region"].asstr(), file[BY_REGION])
 
 
 def whole_levels_db(file: h5py.File) -> tuple[float, dict[str, float]]:

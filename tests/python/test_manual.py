@@ -6,7 +6,7 @@ import re
 import subprocess
 import sys
 import tomllib
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import h5py
 import numpy as np
@@ -103,3 +103,23 @@ def test_a_package_adds_a_method(tmp_path):
     assert json.loads(done.stdout)["sources"][0]["level_db"] == pytest.approx(70, abs=0.5)
     assert re.findall(r"The method (\w+) of", done.stderr) == ["broken", "cbf"]
     assert load_result(tmp_path / "omp.h5").provenance.versions["method"] == "sparsebeam-omp 1.2"
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "spectrum={block_size: 128, frequencies_hz: [1500, 2000], frame_s: 0.05}",
+        "grid={points_m: [[0, 0, 1], [0.2, 0, 1], [0.2, 0.2, 1]]}",
+        "holography={directivity: true}",
+    ],
+)
+def test_a_result_in_memory_is_that_of_the_file(keys, tmp_path):
+    sample = ROOT / "sample_data/quickstart.wav", ROOT / "configs/quickstart.yaml"
+    overrides = [keys, "regions={z/b: {x_m: [0, 1]}, a: {x_m: [-1, 0]}}", "input.duration_s=0.1"]
+    held, read = (
+        asdict(localize(*sample, overrides=overrides, jobs=1, output=output))
+        for output in (None, tmp_path / "result.h5")
+    )
+    assert repr(held) == repr(read)  # which tells orders and types, and takes NaN for NaN
+    np.testing.assert_equal(held["datasets"], read["datasets"])
+    assert held["power"].tolist() == read["power"].tolist()
