@@ -36,9 +36,8 @@ def test_every_method_follows_the_scale_of_each_column(name):
 def test_the_amplitudes_are_the_sources_own(name, n_snapshots):
     (x, snapshots), gains = scene(n_snapshots), gaussian(np.random.default_rng(1), 181)
     amplitude = solve(COLUMNS * gains, snapshots, method=name).amplitude * gains[:, None]
-    found = [amplitude[cell - 2 : cell + 3] for cell in CELLS]
-    heard = [COLUMNS[:, c - 2 : c + 3] @ own for c, own in zip(CELLS, found, strict=True)]
-    assert heard == pytest.approx(COLUMNS.T[CELLS, :, None] * x[:, None], abs=0.06)
+    heard = np.array([COLUMNS[:, c - 5 : c + 6] @ amplitude[c - 5 : c + 6] for c in CELLS])
+    assert heard == pytest.approx(COLUMNS.T[CELLS, :, None] * x[:, None], abs=0.02)
 
 
 @pytest.mark.parametrize("n_snapshots", [1, 3])
