@@ -16,6 +16,7 @@ from sparsebeam_cli.fitting.starts import FAR, Starts
 from sparsebeam_cli.physics.grids import tangents
 from sparsebeam_cli.physics.noise import PASSBAND_NODES, PASSBAND_WEIGHTS
 from sparsebeam_cli.solvers.likelihood.model import Wavefronts
+from sparsebeam_cli.solvers.matrices import squared
 
 N_OFFSETS = 6
 # A place and three beside it. Derivatives must hold for any propagation, so none is written out.
@@ -59,11 +60,7 @@ class Sources:
         centre = columns[:, :, :count, 0]
         onward: Complex | Real = np.ones((1, 1, 1))
         if excess.any():
-            growth = excess * np.log(
-                (columns[:, :, :count] + 1e-30) / (columns[:, :, count:] + 1e-30)
-            )
-            growth.real = growth.real.clip(-_MOST_GROWTH, _MOST_GROWTH)
-            growth = np.exp(growth)
+            growth = _growth(columns[:, :, :count], columns[:, :, count:], excess)
             columns, onward = columns[:, :, :count] * growth, growth[..., 0]
         tilts = self._tilts(origins, places_m[:, 0])
         pattern = 1 + np.vecdot(tilts, offsets[:, 3:])
@@ -186,6 +183,15 @@ class Sources:
         frames = np.array([self._chart(origin).frame for origin in origins.tolist()])
         turns = np.vecdot((outward[:-1] - outward[-1])[:, :, None], frames)
         return turns / np.sqrt(np.mean(turns**2, axis=(0, 2)) + 1e-20)[:, None]
+
+
+def _growth(columns: Complex, inward: Complex, excess: Real) -> Complex:
+    """(columns / inward)^excess, by real functions, which are several times faster."""
+    ratio = (columns + 1e-30) / (inward + 1e-30)
+    size = np.exp((excess / 2 * np.log(squared(ratio))).clip(-_MOST_GROWTH, _MOST_GROWTH))
+    phase = excess * np.angle(ratio)
+    ratio.real, ratio.imag = size * np.cos(phase), size * np.sin(phase)
+    return ratio
 
 
 def _smeared(centre: Complex, beside: Complex) -> tuple[Complex, Complex]:
