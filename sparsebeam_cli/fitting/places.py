@@ -133,6 +133,7 @@ def _gap_snr(fit: Fit, sources: Sources, positions_m: Real, listed: Mask) -> Rea
             seen[:, fit.fields.shape[2] :]
         ).sum(axis=1)
         apart_rad = np.sqrt(abs(4 - np.vecdot(sights, sights)))
-        near = apart_rad < _NEIGHBOURS * sources.starts.beam_rad
+        widest = _NEIGHBOURS if sources.starts.shape.dimensions < 3 else 1  # a ball has no axis
+        near = apart_rad < widest * sources.starts.beam_rad
         snr[first, second] = np.where(near, outputs.mean(axis=0), np.inf)
     return snr + snr.T

@@ -122,17 +122,26 @@ def test_two_sources_round_a_rigid_sphere(centre_hz):
     assert result.sources["level_db"] == pytest.approx([70, 64], abs=0.3)
 
 
-@pytest.mark.parametrize("frequency_hz", [500, 1000])
-def test_the_measured_sphere_has_rows_from_500_hz(real_data, frequency_hz):
-    folder = real_data / "sofia-sphere"
+def loudspeakers_off_deg(real_data, frequencies_hz):
+    """(rows, 4), of one coherent snapshot on a sphere of 110 microphones."""
+    folder, block = real_data / "sofia-sphere", {"block_size": 4096, "window": "rectangular"}
     config = {
         "array": SPHERE | {"positions": folder / "mics.csv"},
         "medium": {"temperature_c": 25.4},
-        "grid": GLOBE,
-        "spectrum": {"block_size": 4096, "window": "rectangular", "frequencies_hz": frequency_hz},
+        "grid": {"azimuth_deg": span(0, 355, 5), "elevation_deg": span(-90, 90, 5)},
+        "spectrum": block | {"frequencies_hz": frequencies_hz, "bands": "total"},
     }
-    loudest = localize(folder / "A2.wav", config, jobs=1).sources[:1]
-    assert fields.degrees_off(loudest, fields.towards([45, 15, -15, -45])).min() < 15
+    rows = localize(folder / "A2.wav", config, jobs=1).sources
+    return fields.degrees_off(rows, fields.towards([45, 15, -15, -45]))
+
+
+def test_the_measured_sphere_shows_its_four_loudspeakers(real_data):
+    off_deg = loudspeakers_off_deg(real_data, np.linspace(2000, 6000, 21))
+    assert off_deg[:5].min(axis=0).max() < 5
+
+
+def test_the_measured_sphere_has_rows_from_500_hz(real_data):
+    assert loudspeakers_off_deg(real_data, [500])[0].min() < 15  # the loudest lies among them
 
 
 @pytest.mark.parametrize(
