@@ -54,6 +54,7 @@ class Spectra:
     phase_csm: Complex | None = None  # (F, M, M), of the blocks' phases alone, where asked for
     leakage: Leakage | None = None  # of a recording's window
     onsets: Onsets | None = None  # of a recording, where asked for
+    chance: "Spectra | None" = None  # other sound, which a reference channel lets in by chance
 
     @cached_property
     def csm(self) -> Complex:
@@ -102,6 +103,7 @@ class Spectra:
             snapshots=None if self.snapshots is None else self.snapshots[bins],
             stored_csm=None if self.stored_csm is None else self.stored_csm[bins],
             phase_csm=None if self.phase_csm is None else self.phase_csm[bins],
+            chance=self.chance and self.chance.select(bins),
             leakage=self.leakage and Leakage(*(each[bins] for each in self.leakage)),
             onsets=self.onsets and self.onsets.select(bins),
         )

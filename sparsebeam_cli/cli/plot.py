@@ -8,7 +8,7 @@ import click
 from sparsebeam_cli.cli import options
 from sparsebeam_cli.errors import InputError
 
-_KINDS = ("map", "bands", "frequency", "time", "regions", "holography")
+_KINDS = ("map", "bands", "frequency", "time", "orders", "regions", "holography")
 
 
 def _span(_: click.Context, option: click.Parameter, text: str | None) -> Any:

@@ -43,6 +43,7 @@ def load_config(source: ConfigSource, overrides: Iterable[str] = ()) -> LoadedCo
         update={
             "input": _with_files_read(config.input, document),
             "array": _in_metres(config.array, geometry),
+            "motion": config.motion and config.motion.with_file_read(document),
             "grid": config.grid and with_points_read(config.grid, document),
         }
     )

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from sparsebeam_cli.config.document import ConfigSource, read_document
 from sparsebeam_cli.config.grid import GridSection
 from sparsebeam_cli.config.loading import with_points_read, with_positions_read
+from sparsebeam_cli.config.motion import MotionSection, refuse_unless_open_air
 from sparsebeam_cli.config.propagation import refuse_effects_on_measured
 from sparsebeam_cli.config.sections import Array, Frequencies, MediumSection
 from sparsebeam_cli.config.validation import validate
@@ -32,6 +33,8 @@ class SceneSource(GridSection):
     coherent: bool = True
     coherent_with: Annotated[int, Field(ge=0)] | None = None
     phase_deg: float = 0.0
+    moves: bool = True
+    order: Positive | None = None
 
     @property
     def place(self) -> dict[str, Any]:
@@ -48,6 +51,8 @@ class SceneSource(GridSection):
             raise ValueError(f"{self.missing} is missing; give a number or {{start, stop, step}}")
         if (self.level_db is None) == (self.rms_pa is None):
             raise ValueError("give either level_db or rms_pa")
+        if self.order and (self.frequency_hz or self.band_hz):
+            raise ValueError("order takes the place of frequency_hz and band_hz; drop those")
         return self
 
 
@@ -68,11 +73,20 @@ class Mismatch(Section):
     phase_deg: NonNegative = 0.0
 
 
+class SceneTacho(Section):
+    """The recording's last channel. Several speeds are passed at even steps of time."""
+
+    rpm: Frequencies | None = None
+    pulses_per_turn: Annotated[int, Field(ge=1, le=100_000)] = 1
+
+
 class Scene(Section):
     seed: Annotated[int, Field(ge=0)] = 0
     array: Array
     medium: MediumSection = Field(default_factory=MediumSection)
     sources: list[SceneSource] = Field(default_factory=list)
+    motion: MotionSection | None = None
+    tacho: SceneTacho | None = None
     snr_db: Level | None = None
     noise_db: Level | None = None
     mismatch: Mismatch = Field(default_factory=Mismatch)
@@ -93,6 +107,18 @@ class Scene(Section):
                 raise ValueError("coherent_with must name an earlier source, counted from 0")
         return self
 
+    @model_validator(mode="after")
+    def _has_one_speed(self) -> Self:
+        rotation = self.motion and self.motion.rotation
+        speeds = [rotation and rotation.rpm, self.tacho and self.tacho.rpm]
+        needs_one = rotation or self.tacho or any(each.order for each in self.sources)
+        if needs_one and speeds.count(None) != 1:
+            raise ValueError("give the shaft's speed once, as motion.rotation.rpm or tacho.rpm")
+        for source in self.sources:
+            if source.order or (self.motion and source.moves):
+                refuse_unless_open_air(source, self.array, self.medium)
+        return self
+
 
 def load_scene(source: ConfigSource, overrides: Iterable[str] = ()) -> tuple[Scene, list[Path]]:
     """The scene, with its files read, and those files."""
@@ -100,6 +126,7 @@ def load_scene(source: ConfigSource, overrides: Iterable[str] = ()) -> tuple[Sce
     scene = validate(Scene, document)
     read = {
         "array": with_positions_read(scene.array, document),
+        "motion": scene.motion and scene.motion.with_file_read(document),
         "sources": [with_points_read(each, document) for each in scene.sources],
     }
     return scene.model_copy(update=read), document.files

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationInfo, model_validator
 
 from sparsebeam_cli.config.grid import GridSection
+from sparsebeam_cli.config.motion import MotionSection, refuse_unless_open_air
 from sparsebeam_cli.config.propagation import refuse_effects_on_measured
 from sparsebeam_cli.config.sections import Array, Input, MediumSection, Spectrum
 from sparsebeam_cli.estimators.options import Options
@@ -42,6 +43,7 @@ class Config(Section):
     array: Array = Field(default_factory=Array)
     medium: MediumSection = Field(default_factory=MediumSection)
     grid: GridSection | None = None
+    motion: MotionSection | None = None
     spectrum: Spectrum = Field(default_factory=Spectrum)
     method: Annotated[SerializeAsAny[Options], BeforeValidator(_options_of_the_named_method)] = (
         Field(default_factory=lambda: METHODS[DEFAULT_METHOD].options(name=DEFAULT_METHOD))
@@ -76,6 +78,32 @@ class Config(Section):
                 "holography needs to know how a source radiates, and a measured grid only says "
                 "what reaches the microphones; use a grid of positions or points"
             )
+        return self
+
+    @property
+    def stages(self) -> list[str]:
+        """The keys that are set of those that change what the spectra hold."""
+        stages = {
+            "motion": self.motion,
+            "spectrum.orders": self.spectrum.orders,
+            "input.reference_channel": self.input.reference_channel,
+            "input.background": self.input.background,
+        }
+        return [key for key, value in stages.items() if value is not None]
+
+    @model_validator(mode="after")
+    def _one_stage_that_is_complete(self) -> Self:
+        if len(given := self.stages) > 1:
+            raise ValueError(f"{given[0]} and {given[1]} do not go together; use one in each run")
+        if self.spectrum.orders and not self.input.tacho:
+            raise ValueError("spectrum.orders are those of a shaft's speed; give input.tacho")
+        if self.motion is None:
+            return self
+        if self.motion.follows_tacho and not self.input.tacho:
+            raise ValueError("the rotation has no speed; give motion.rotation.rpm or input.tacho")
+        if self.grid is None or self.leaves_choices:
+            raise ValueError("motion needs a grid on the object; give grid.x_m, y_m and z_m")
+        refuse_unless_open_air(self.grid, self.array, self.medium)
         return self
 
     @property

@@ -28,6 +28,11 @@ class RawFormat(Section):
     channels: Annotated[int, Field(ge=1, le=MAX_CHANNELS)]
 
 
+class Tacho(Section):
+    channel: Annotated[int, Field(ge=0)]
+    pulses_per_turn: Annotated[int, Field(ge=1, le=100_000)] = 1
+
+
 Channels = list[Annotated[int, Field(ge=0)]]
 
 
@@ -45,6 +50,15 @@ class Input(Section):
     duration_s: Positive | None = None
     conjugate: bool = False
     background: str | None = None
+    tacho: Tacho | None = None
+    reference_channel: Annotated[int, Field(ge=0)] | None = None
+
+    @property
+    def other_channels(self) -> dict[str, int]:
+        """Those that are no microphones of the array, by their keys."""
+        named = {"tacho.channel": self.tacho.channel if self.tacho else None}
+        named["reference_channel"] = self.reference_channel
+        return {key: channel for key, channel in named.items() if channel is not None}
 
     @model_validator(mode="after")
     def _each_channel_once(self) -> Self:
@@ -139,11 +153,16 @@ class Spectrum(Section):
     bands: Bands | None = None
     weighting: Literal["Z", "A", "C"] = "Z"
     frame_s: Positive | None = None
+    orders: Frequencies | None = None
 
     @model_validator(mode="after")
     def _one_choice_of_frequencies(self) -> Self:
         if self.frequencies_hz and self.range_hz:
             raise ValueError("give frequencies_hz or range_hz, not both")
+        if self.orders and (self.frequencies_hz or self.range_hz or self.bands):
+            raise ValueError(
+                "orders take the place of frequencies_hz, range_hz and bands; drop those"
+            )
         if self.range_hz and self.range_hz[0] > self.range_hz[1]:
             raise ValueError("write range_hz as [lowest, highest]")
         return self

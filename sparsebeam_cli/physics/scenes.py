@@ -6,6 +6,8 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Real
 from sparsebeam_cli.physics.model import Model
+from sparsebeam_cli.physics.motion import Curve, Motion
+from sparsebeam_cli.physics.moving_scenes import Wave, periodic_wave, received
 from sparsebeam_cli.physics.phasors import Paths, phasors
 from sparsebeam_cli.solvers.row_blocks import row_blocks
 
@@ -23,6 +25,9 @@ class Emitter:
     frequency_hz: float | None = None  # of a tone
     band_hz: tuple[float, float] = (0.0, np.inf)  # of noise
     active_s: tuple[float, float] = (0.0, np.inf)
+    motion: Motion | None = None
+    shaft_rad: Curve | None = None  # whose `order` the tone is; `frequency_hz` is then its highest
+    order: float = 0.0
 
     @property
     def at_reference(self) -> Paths:
@@ -107,6 +112,16 @@ def simulate_samples(
             at_reference += spectrum
             point_power[-1][0, point] = np.mean(np.fft.irfft(spectrum, n_samples) ** 2)
             model = emitter.model.at(emitter.model.points[[point]])
+            if emitter.motion:
+                wave = _wave(_rng_of(seed, emitter, point * (not emitter.coherent)), emitter)
+                wave = wave or periodic_wave(signal, n_samples, sample_rate_hz)
+                time_s = np.arange(n_samples) / sample_rate_hz
+                strength = path[1] / model.reference_paths.gain[0]
+                for channel, sound in zip(
+                    channels, received(wave, model, emitter.motion, time_s), strict=True
+                ):
+                    channel += np.fft.rfft(sound * strength)
+                continue
             for bins in row_blocks(len(frequency_hz), len(channels)):
                 onward = model.columns(frequency_hz[bins], single=True)[..., 0]
                 channels[:, bins] += onward.T * spectrum[bins].astype(np.complex64)
@@ -120,6 +135,20 @@ def simulate_samples(
 def add_sample_noise(rng: np.random.Generator, samples: Real, power_pa2: float) -> None:
     for channel in samples.T:
         channel += np.sqrt(power_pa2) * rng.standard_normal(len(channel), np.float32)
+
+
+def _wave(rng: np.random.Generator, emitter: Emitter) -> Wave | None:
+    """A tone at any time, so that it need not fit into the recording; None for noise."""
+    offset_rad, shaft_rad = 2 * np.pi * rng.random() + emitter.phase_rad, emitter.shaft_rad
+
+    def wave(time_s: Real) -> Real:
+        phase_rad = offset_rad + 2 * np.pi * (emitter.frequency_hz or 0) * time_s
+        if shaft_rad:
+            phase_rad = offset_rad + emitter.order * shaft_rad(time_s)
+        start_s, stop_s = emitter.active_s
+        return np.sqrt(2) * np.cos(phase_rad) * (time_s >= (start_s or -np.inf)) * (time_s < stop_s)
+
+    return wave if emitter.frequency_hz else None
 
 
 def _signal(

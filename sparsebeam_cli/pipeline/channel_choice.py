@@ -26,6 +26,7 @@ class ChannelChoice:
     listed: list[int] | None  # input.channels
     used: list[int]  # in the geometry's order
     warnings: list[str]
+    placeless: list[int]  # the tacho and the reference
 
     @property
     def columns(self) -> Index:
@@ -47,7 +48,9 @@ class ChannelChoice:
         return [given.get(channel, filler) for channel in range(self.n_channels)]
 
     def _channels_of(self, count: int, what: str) -> list[int]:
-        for channels in (list(range(self.n_channels)), self.listed, self.used, self.stored):
+        every = list(range(self.n_channels))
+        placed = [channel for channel in self.listed or every if channel not in self.placeless]
+        for channels in (every, self.listed, placed, self.used, self.stored):
             if channels is not None and len(channels) == count:
                 return channels
         in_use = f", {len(self.used)} of them in use," if self.unused else ","
@@ -64,13 +67,17 @@ def choose_channels(
     settings: Input, origin: SpectraOrigin, units: Sequence[str], name: str
 ) -> ChannelChoice:
     """`units` are those of the input's columns, where they differ."""
-    for key in ("channels", "exclude_channels"):
-        if (highest := max(getattr(settings, key) or [0])) >= origin.n_channels:
+    highest_named = {
+        key: max(getattr(settings, key) or [0]) for key in ("channels", "exclude_channels")
+    }
+    for key, highest in (highest_named | settings.other_channels).items():
+        if highest >= origin.n_channels:
             raise InputError(
                 f"input.{key} names channel {highest}, but {name} has "
                 f"{origin.n_channels} channels; count them from 0."
             )
-    available = set(origin.channels) - set(settings.exclude_channels)
+    placeless = list(settings.other_channels.values())
+    available = set(origin.channels) - {*settings.exclude_channels, *placeless}
     used = [channel for channel in settings.channels or origin.channels if channel in available]
     warnings = []
     if units and settings.channels is None and sum(units[at] in PASCALS for at in used) > 1:
@@ -88,5 +95,5 @@ def choose_channels(
             "give all of the array's channels, in one file or as one mono audio file each."
         )
     return ChannelChoice(
-        name, origin.n_channels, origin.channels, settings.channels, used, warnings
+        name, origin.n_channels, origin.channels, settings.channels, used, warnings, placeless
     )

@@ -20,6 +20,7 @@ from sparsebeam_cli.pipeline.compare_truth import Referee
 from sparsebeam_cli.pipeline.gathering import InputRef
 from sparsebeam_cli.pipeline.job import open_job
 from sparsebeam_cli.pipeline.localize import Progress, no_progress, result_in_memory
+from sparsebeam_cli.pipeline.moving.staging import obstacle
 from sparsebeam_cli.pipeline.workers import Workers
 from sparsebeam_cli.settings import as_listed
 from sparsebeam_cli.sources.scoring import median_size
@@ -67,7 +68,9 @@ def compare_methods(
     workers: Workers,
     progress: Progress = no_progress,
 ) -> Iterator[Entry]:
-    with open_job(given, configs[0], workers.jobs) as job:
+    # If one method needs the virtual rotating array, all get it.
+    hardest = next((each for each in configs if each.motion and obstacle(each)), configs[0])
+    with open_job(given, hardest, workers.jobs) as job:
         referee = truth and Referee(truth, job)
         plan = job.measurement.plan
         size = 16 * len(plan.time_s) * len(plan.frequency_hz) * len(job.model.mics_m) ** 2

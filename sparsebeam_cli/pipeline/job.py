@@ -34,6 +34,7 @@ from sparsebeam_cli.pipeline.choosing.choices import choose, with_choices
 from sparsebeam_cli.pipeline.choosing.sample import whole_spectrum
 from sparsebeam_cli.pipeline.gathering import InputRef, file_input
 from sparsebeam_cli.pipeline.measurement import Measurement, open_measurement
+from sparsebeam_cli.pipeline.moving.staging import Follower, staged, tracked
 from sparsebeam_cli.pipeline.repairing import repaired, repairs_of
 
 _LOG = logging.getLogger("sparsebeam")
@@ -54,6 +55,7 @@ class Job:
     background: Spectra | None
     background_sha256: str
     setup_warnings: list[str]
+    follower: Follower | None = None  # of a motion or of orders
 
     def provenance(self, config: Config, warnings: list[str]) -> Provenance:
         """`config` is the measurement's, perhaps with another method; `warnings` are the run's."""
@@ -84,11 +86,13 @@ def open_job(
     `say` is told what was chosen, and what else is worth a word but no warning.
     """
     choices = choose(given, config) if config.leaves_choices else {}
+    if config.spectrum.orders:
+        choices.pop("spectrum", None)
     config = with_choices(config, choices)
     notes = [f"Chose the {section}: {choice.reason}." for section, choice in choices.items()]
     with open_measurement(given, config) as measurement:
         repairs = repairs_of(measurement)
-        measurement = repaired(measurement, repairs)
+        measurement, orders = tracked(repaired(measurement, repairs))
         plan, aliasing = measurement.plan, []
         if config.is_measured:
             grid, model, warnings = _measured_layout(measurement)
@@ -104,11 +108,13 @@ def open_job(
             digest = quiet.sha256[0]
         warnings = warnings + aliasing
         picked = bool(config.spectrum.frequencies_hz)
-        if coverage := check_coverage(*whole_spectrum(measurement), plan.bands, picked):
+        coverage = check_coverage(*whole_spectrum(measurement), plan.bands, picked)
+        if coverage and not orders:
             (warnings if coverage.is_warning else notes).append(coverage.remark)
+        measurement, model, follower, doubts = staged(measurement, grid, model, orders)
         for note in notes:
             say(note)
-        yield Job(given, measurement, grid, model, background, digest, warnings)
+        yield Job(given, measurement, grid, model, background, digest, warnings + doubts, follower)
 
 
 def _layout(measurement: Measurement, name: str) -> _Layout:

@@ -50,6 +50,11 @@ def listen_to_file(
         if not (wanted := placed or found):
             raise InputError(f"No source is found in {source.name}; name a place with --at.")
         voices = [*placed, *others(placed, found, job)]
+        pieces = separated(job, source, voices)
+        if job.follower:
+            from sparsebeam_cli.pipeline.moving.listening import halted  # which loads numba
+
+            pieces = halted(job, [each.points.mean(axis=0) for each in wanted])
         kind = "WAV" if 4 * source.n_samples * len(wanted) < 2**32 - 2**16 else "RF64"
         layout = round(source.sample_rate_hz), len(wanted), "FLOAT"
         try:
@@ -58,7 +63,7 @@ def listen_to_file(
                 soundfile.SoundFile(bytes(partial), "w", *layout, format=kind) as sound,
             ):
                 sound.software = _SOFTWARE
-                for samples in separated(job, source, voices):
+                for samples in pieces:
                     sound.write(samples[:, : len(wanted)])
                     progress("sound", sound.frames / source.n_samples)
         except soundfile.LibsndfileError:
@@ -138,11 +143,16 @@ def _filtered(
 
 def _one_band(config: Config) -> Config:
     """A source is one channel, so it is sought in all the chosen frequencies at once."""
+    if config.spectrum.orders:
+        raise InputError("listen takes whole sounds, not spectrum.orders; leave that key out.")
     asked, keys = config.spectrum, dict[str, object](bands="total")
     if asked.bands not in (None, "total") and (asked.frequencies_hz or asked.range_hz):
         if not (bands := wanted_bands(str(asked.bands), asked.frequencies_hz, asked.range_hz)):
             return config  # which is refused
         keys |= {"frequencies_hz": None, "range_hz": [bands[0].lower_hz, bands[-1].upper_hz]}
+    if config.motion:  # whose sources keep their places on the object, and their fit any method
+        config = config.model_copy(update={"method": Config().method})
+        keys["frame_s"] = None
     return config.with_keys(spectrum=keys).model_copy(update={"holography": None})
 
 

@@ -18,6 +18,7 @@ from sparsebeam_cli.levels.holography import holography_axes
 from sparsebeam_cli.pipeline.gathering import InputRef
 from sparsebeam_cli.pipeline.job import Job, open_job
 from sparsebeam_cli.pipeline.maps import Piece
+from sparsebeam_cli.pipeline.moving.orders import OrderMaps
 from sparsebeam_cli.pipeline.run import Frame, Progress, Run, no_progress
 from sparsebeam_cli.pipeline.workers import Workers
 
@@ -99,6 +100,9 @@ def _axes(job: Job, config: Config) -> dict[str, Dataset]:
         for edge in ("lower_hz", "upper_hz"):
             edges_hz = np.array([getattr(band, edge) for band in bands])
             axes[f"band_{edge}"] = Dataset(edges_hz, "Hz", ("frequency_hz",))
+    if isinstance(orders := job.follower, OrderMaps):
+        axes["order"] = Dataset(np.array(orders.tracking.orders, float), "1", ("frequency_hz",))
+        axes["rpm"] = Dataset(orders.rpm, "1/min", ("time_s",))
     if config.holography:
         own = holography_axes(config.holography, job.grid, list(config.regions))
         for name, (values, units) in own.items():

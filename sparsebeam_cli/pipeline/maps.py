@@ -80,8 +80,9 @@ def solve_task(task: Task, mapper: Mapper = map) -> Piece:
     warnings: dict[str, float] = {}
     powers = np.zeros(3)
     for spectra in task.frames:
+        background = spectra.chance or task.background
         flags = recipe.banded, recipe.holography is not None
-        mapped = problem = Problem(spectra, recipe.grid, recipe.model, task.background, *flags)
+        mapped = problem = Problem(spectra, recipe.grid, recipe.model, background, *flags)
         if method.background == "subtracted":
             mapped = without_background(problem)
         chunks = map(mapped.select, group.chunks)
@@ -95,7 +96,7 @@ def solve_task(task: Task, mapper: Mapper = map) -> Piece:
             own, weights = estimates[band.bins], band.shares
             table = source_table(problem.select(band.bins), own, weights, method.kind)
             part, rows = mapped.select(band.bins), table.rows
-            described.append(_describe(recipe, part, own, weights, table))
+            described.append(describe_map(recipe, part, own, weights, table))
             if recipe.holography:
                 radiation = Radiation(part, own, weights, recipe.holography)
                 described[-1] |= _radiated(recipe, radiation, described[-1])
@@ -105,14 +106,14 @@ def solve_task(task: Task, mapper: Mapper = map) -> Piece:
             powers += measured, table.outside_power, table.unexplained_power
     shape = (len(task.frames), len(group.bands))
     frames = slice(task.first_frame, task.first_frame + len(task.frames))
-    return Piece(frames, group.maps, _stacked(described, shape), sources, warnings, powers)
+    return Piece(frames, group.maps, stacked_maps(described, shape), sources, warnings, powers)
 
 
 def _estimate(options: Options, problem: Problem) -> list[Estimate]:
     return METHODS[options.name].estimate(problem, options)
 
 
-def _describe(
+def describe_map(
     recipe: Recipe,
     problem: Problem,
     estimates: Sequence[Estimate],
@@ -184,7 +185,7 @@ def _band_diagnostics(
     return merged
 
 
-def _stacked(maps: list[dict[str, Dataset]], shape: tuple[int, int]) -> dict[str, Dataset]:
+def stacked_maps(maps: list[dict[str, Dataset]], shape: tuple[int, int]) -> dict[str, Dataset]:
     stacked = {}
     for path, first in maps[0].items():
         values = np.array([each[path].values for each in maps])

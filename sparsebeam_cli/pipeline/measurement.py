@@ -23,6 +23,7 @@ from sparsebeam_cli.physics.medium import FLUIDS
 from sparsebeam_cli.pipeline.channel_choice import ChannelChoice, choose_channels
 from sparsebeam_cli.pipeline.gathering import InputRef
 from sparsebeam_cli.spectra.calibrator import calibrator_factors
+from sparsebeam_cli.spectra.coherent import aligned, coherent_part
 from sparsebeam_cli.spectra.frames import advanced, stream_spectra
 from sparsebeam_cli.spectra.plan import SpectrumPlan, plan_spectra
 
@@ -60,13 +61,25 @@ class Measurement:
         phases: bool = False,
         onsets: bool = False,
     ) -> Iterator[Spectra]:
-        """The spectra of the live channels."""
+        """The spectra of the live channels; with a reference, the part coherent with it."""
         gains = self.calibration / np.array(self.origin.calibration)[self.columns]
+        source, alive = self.source, self.check.alive
+        columns, gains = self.columns[alive], gains[alive]
+        reference, lag_s = self.config.input.reference_channel, 0.0
+        if reference is not None:
+            if not isinstance(source, Recording) or source.wait_for:
+                raise InputError(
+                    f"input.reference_channel needs a recording, and {source.name} is none; "
+                    "give the file of samples."
+                )
+            source, lag_s = aligned(source, self.plan, columns, reference)
+            columns, gains = np.r_[columns, reference], np.r_[gains, 1]
+            phases = onsets = False
         frames = stream_spectra(
-            self.source,
+            source,
             self.plan,
-            channels=self.columns[self.check.alive],
-            gains=gains[self.check.alive],
+            channels=columns,
+            gains=gains,
             conjugate=self.config.input.conjugate and not self.origin.conjugate,
             phases=phases,
             onsets=onsets,
@@ -74,6 +87,8 @@ class Measurement:
             progress=progress,
             watch=self.check.watch,
         )
+        if reference is not None:
+            frames = (coherent_part(each, lag_s) for each in frames)
         return map(self.in_step, frames)
 
     def in_step(self, spectra: Spectra) -> Spectra:

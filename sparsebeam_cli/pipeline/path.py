@@ -61,6 +61,8 @@ def path_to_file(
     config = loaded.config
     if config.spectrum.frame_s is not None:
         raise InputError("A path belongs to a single frame; leave out spectrum.frame_s.")
+    if config.spectrum.orders:
+        raise InputError("A path belongs to fixed frequencies; leave out spectrum.orders.")
     options, varied = _plan(config.method, listed)
     inputs = given.paths + loaded.files
     check_replaceable(output, inputs, lambda path: file_kind(path) == "path", force)

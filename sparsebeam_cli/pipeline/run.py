@@ -64,6 +64,7 @@ class Run:
         self.scale = level_scale(job, self.config)
         self.columns = ["time_s", "frequency_hz", *job.grid.coordinates, "power", "level_db", "id"]
         self.columns += detail_columns(job.grid) + ["sound_power_db"] * bool(self.config.holography)
+        self.columns += ["rpm", "order"] * bool(self.config.spectrum.orders)
         self._recipe = _recipe(job, self.config, self.scale)
         self._workers, self._progress = workers, progress
         if spectra is None:
@@ -86,7 +87,12 @@ class Run:
         """One frame's maps may outgrow the memory: a `store` takes them in place of `power`."""
         job, plan, source = self.job, self.job.measurement.plan, self.job.measurement.source
         is_live = isinstance(source, Recording) and source.wait_for is not None
-        pieces = solve(self._recipe, plan, self._noted(), job.background, self._workers, is_live)
+        if job.follower:
+            pieces = job.follower.pieces(self._recipe, self._noted(), self._workers)
+        else:
+            pieces = solve(
+                self._recipe, plan, self._noted(), job.background, self._workers, is_live
+            )
         self._progress("maps", partial(self._share_done, bins_done()))
         maps: list[Real] = []
         sources: dict[int, list[list[Source]]] = defaultdict(list)
@@ -119,13 +125,14 @@ class Run:
             for power, text in zip(powers[1:], _LEFT_OUT, strict=True)
             if power > _MUCH * powers[0]
         ]
-        fitted, mirror = Problem(loudest, job.grid, job.model, job.background), None
-        if self._strongest:
+        fitted = Problem(loudest, job.grid, job.model, loudest.chance or job.background)
+        mirror = None
+        if self._strongest and not job.follower:  # whose maps are not those of these spectra
             band, row = self._strongest
             mirror = check_mirror(fitted.select(job.measurement.plan.bands[band].bins), row)
         if mirror:  # a wider grid would only show the image
             remarks = [each for each in remarks if each not in _LEFT_OUT] + [mirror]
-        elif sign_in_doubt or _LEFT_OUT[0] not in remarks:
+        elif not job.follower and (sign_in_doubt or _LEFT_OUT[0] not in remarks):
             remarks += check_fit(fitted, may_be_conjugated=sign_in_doubt)
         if self._n_unconverged:
             remarks.append(

@@ -24,6 +24,7 @@ from sparsebeam_cli.physics import scenes
 from sparsebeam_cli.physics.measured import Measured
 from sparsebeam_cli.physics.model import Model
 from sparsebeam_cli.physics.point_grids import coordinate_list
+from sparsebeam_cli.pipeline.moving.simulation import MovingStage
 from sparsebeam_cli.settings import Range
 
 _SOFTWARE = "sparsebeam simulate"
@@ -42,6 +43,7 @@ class _Stage:
         check_geometry(self.mics_m, self.medium)
         self.reference_m = scene.array.reference_m(self.mics_m)
         self.response: Complex = scenes.mismatch(self.rng, len(self.mics_m), **dict(scene.mismatch))
+        self.shaft = MovingStage(scene, self.medium.sound_speed_m_s)
         self.grids: list[Grid] = []
         self.emitters: list[scenes.Emitter] = []
         for index in range(len(scene.sources)):
@@ -87,7 +89,7 @@ class _Stage:
         if not (np.isfinite(norms) & (norms > 0)).all():
             raise InputError(f"Source {index} lies on a microphone or the reference; move it.")
         leader = source.coherent_with
-        return scenes.Emitter(
+        emitter = scenes.Emitter(
             model,
             source.rms_pa or math.sqrt(self._power_of(source.level_db or 0.0)),
             tone=source.signal == "tone" or source.frequency_hz is not None,
@@ -100,6 +102,7 @@ class _Stage:
             if source.active_s
             else (0, np.inf),
         )
+        return self.shaft.set_going(emitter, source)
 
     def _power_of(self, level_db: float) -> float:
         return self.medium.reference_pressure_pa**2 * 10 ** (level_db / 10)
@@ -127,6 +130,8 @@ def simulate_spectra(scene: Scene) -> tuple[Spectra, Truth]:
             "An .h5 output holds spectra, and the scene has no `spectra:` section; "
             "add one with frequencies_hz, or write a .wav."
         )
+    if scene.motion or scene.tacho:
+        raise InputError("Spectra cannot hold motion or a tacho; write a .wav.")
     stage, asked, n_snapshots = _Stage(scene), scene.spectra.frequencies_hz, scene.spectra.snapshots
     frequency_hz = asked.values if isinstance(asked, Range) else np.unique(asked).astype(float)
     size = 16 * len(frequency_hz) * len(stage.mics_m) * n_snapshots
@@ -173,6 +178,7 @@ def simulate_recording(scene: Scene) -> tuple[Real, Truth]:
     signal_power = np.mean([np.mean(np.square(channel, dtype=float)) for channel in samples.T])
     noise_power = stage.noise_power(np.array([signal_power]))
     scenes.add_sample_noise(stage.rng, samples, float(noise_power[0]))
+    samples = stage.shaft.with_tacho(samples)
     sources = [stage.true_source(index, simulated, **each) for index, each in enumerate(spreads)]
     reference_m, full_scale_pa = stage.reference_m.tolist(), scene.recording.full_scale_pa
     return samples, Truth(

@@ -21,6 +21,8 @@ def export_spectra(
     """Returns the warnings."""
     if loaded.config.spectrum.frame_s is not None:
         raise InputError("A spectra file holds a single frame; leave out spectrum.frame_s.")
+    if stages := [key for key in loaded.config.stages if key != "input.background"]:
+        raise InputError(f"A spectra file cannot hold {stages[0]}; localize the recording itself.")
     inputs = given.paths + loaded.files
     check_replaceable(output, inputs, lambda path: file_kind(path) == "spectra", force)
     # Dead channels stay in the file; the run that reads it leaves them out.

@@ -80,6 +80,7 @@ def advanced(spectra: Spectra, lead_s: Real) -> Spectra:
         stored_csm=None if spectra.stored_csm is None else spectra.stored_csm * pairs,
         phase_csm=None if spectra.phase_csm is None else spectra.phase_csm * pairs,
         onsets=onsets,
+        chance=spectra.chance and advanced(spectra.chance, lead_s),
     )
 
 

@@ -72,8 +72,12 @@ def plan_spectra(
     bands: str | None = None,
     weighting: str = "Z",
     frame_s: float | None = None,
+    orders: Sequence[float] | None = None,
 ) -> SpectrumPlan:
-    """The arguments are the keys of the config's `spectrum` section."""
+    """The arguments are the keys of the config's `spectrum` section.
+
+    Only the tacho tells the frequencies of `orders`, so these get all bins for now.
+    """
     if isinstance(source, Recording):
         if block_size is None:
             block_size, range_hz = _default_block(source, frequencies_hz, range_hz, bands, frame_s)

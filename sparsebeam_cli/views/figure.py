@@ -11,6 +11,7 @@ from sparsebeam_cli.views import wording
 from sparsebeam_cli.views.choices import Choices
 from sparsebeam_cli.views.holography import add_holography, has_holography
 from sparsebeam_cli.views.map_panels import MOST_PANELS, add_bands, add_map
+from sparsebeam_cli.views.orders import add_orders
 from sparsebeam_cli.views.selection import Selection, Span, select
 from sparsebeam_cli.views.series import add_regions, add_series, context_powers
 from sparsebeam_cli.views.sheet import MUTED, Sheet, house_style
@@ -22,6 +23,7 @@ PICTURES: dict[str, Callable[[Sheet, Selection, Choices], None]] = {
     "bands": add_bands,
     "frequency": add_frequency,
     "time": add_time,
+    "orders": add_orders,
     "regions": add_regions,
     "holography": add_holography,
 }
@@ -63,7 +65,11 @@ def draw_result(
 def _suitable_kinds(chosen: Selection) -> list[str]:
     result, n_axes, n_bands = chosen.result, len(chosen.space.names), len(chosen.frequency_hz)
     kinds = ["map"]
-    if n_axes and len(chosen.time_s) > 1:
+    if "order" in result.datasets:
+        kinds = ["bands" if n_axes and n_bands > 1 else "map"] + ["orders"] * (
+            len(chosen.time_s) > 1
+        )
+    elif n_axes and len(chosen.time_s) > 1:
         kinds = ["time"] if n_axes == 1 else ["map", "time"]
     elif n_axes and n_bands > 1:
         most = MOST_PANELS if result.band_edges_hz is not None else _MOST_BIN_PANELS
@@ -78,6 +84,7 @@ def _check_kinds(chosen: Selection, kinds: Sequence[str]) -> None:
     lacks = {
         "regions": not result.regions and "no regions; add regions to the config",
         "holography": not has_holography(result) and "no holography; add it to the config",
+        "orders": "order" not in result.datasets and "no orders; set spectrum.orders",
         "time": len(result.time_s) == 1 and "a single frame; set spectrum.frame_s",
         "frequency": len(result.frequency_hz) == 1 and "a single map; choose more frequencies",
     }

@@ -63,9 +63,10 @@ def add_bands(sheet: Sheet, chosen: Selection, choices: Choices) -> None:
     result, space, count = chosen.result, chosen.space, len(chosen.frequency_hz)
     most = MOST_PANELS if count <= MOST_PANELS else _PANELS_OF_MERGED_BINS
     parts = chosen.split_bands(group_starts(count, most))
+    kind = "Bands" if result.band_edges_hz is not None else "Frequencies"
     scale = f"{wording.level_label(result.scale.label)}, each on its own scale"
     sheet.heading(
-        "Bands" if result.band_edges_hz is not None else "Frequencies",
+        "Orders" if "order" in result.datasets else kind,
         wording.joined(
             scale if choices.top_db is None else wording.level_label(result.scale.label),
             wording.time_text(result, chosen.frames),

@@ -62,6 +62,8 @@ def frequency_text(frequency_hz: float) -> str:
 
 def band_text(result: Result, bands: slice) -> str:
     """Such as "2 kHz third-octave band" or "1 kHz to 4 kHz, sum of 7 third-octave bands"."""
+    if "order" in result.datasets:
+        return span_text(result, bands)
     centres_hz = result.frequency_hz[bands]
     kind = result.provenance.config.get("spectrum", {}).get("bands")
     if kind == "total" and result.band_edges_hz is not None:
@@ -75,6 +77,9 @@ def band_text(result: Result, bands: slice) -> str:
 
 
 def span_text(result: Result, bands: slice) -> str:
+    if "order" in result.datasets:
+        ends = dict.fromkeys(result.datasets["order"].values[bands][[0, -1]].tolist())
+        return f"order{'s' * (len(ends) > 1)} " + " to ".join(f"{each:g}" for each in ends)
     ends_hz = dict.fromkeys(result.frequency_hz[bands][[0, -1]].tolist())
     return " to ".join(map(frequency_text, ends_hz))
 

@@ -1,0 +1,1 @@
+"""Runs in which the object moves, or its shaft changes speed."""
