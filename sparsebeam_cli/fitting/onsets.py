@@ -8,8 +8,10 @@ import numpy as np
 from sparsebeam_cli.datatypes import Complex, Index, Mask, Onsets, Real
 from sparsebeam_cli.fitting.places import TOLD_DISTANCE
 from sparsebeam_cli.fitting.projection import project
-from sparsebeam_cli.fitting.wavefronts import N_OFFSETS, Sources
+from sparsebeam_cli.fitting.starts import FAR
+from sparsebeam_cli.fitting.wavefronts import N_OFFSETS, PROBES, Sources
 from sparsebeam_cli.physics.peaks import points_of
+from sparsebeam_cli.solvers.matrices import unit_norm
 from sparsebeam_cli.solvers.onsets.places import Cells, choose, evidence, proven, refine
 from sparsebeam_cli.solvers.row_blocks import row_blocks
 
@@ -27,10 +29,14 @@ class Located(NamedTuple):
         return Located(self.origins[kept], self.offsets[kept], self.covariance[kept])
 
 
+def reverberation(diffuse: Real) -> Real:
+    """Its shape in a real room, from the coherence of a diffuse field, (F, M, M)."""
+    return diffuse + _WHITE * np.eye(diffuse.shape[1])
+
+
 def locate(onsets: Onsets, sources: Sources, diffuse: Real) -> Located:
-    """`diffuse`, (F, M, M), is the coherence of the reverberation."""
     model, n_mics, count = sources.starts.model, diffuse.shape[1], len(sources.starts.cells)
-    root = np.linalg.cholesky(diffuse + _WHITE * np.eye(n_mics))
+    root = np.linalg.cholesky(reverberation(diffuse))
     whitener = np.linalg.inv(root).astype(np.complex64)
     cells = Cells.of(whitener @ onsets.snapshots, onsets.novelty)
 
@@ -46,13 +52,21 @@ def locate(onsets: Onsets, sources: Sources, diffuse: Real) -> Located:
     origins = choose(evidence(cells, candidates(), count))
     found = Located(origins, *(np.zeros((len(origins), *[N_OFFSETS] * n)) for n in (1, 2)))
     while len(found.origins):
-        free = sources.along_the_grid[found.origins]
-        free[:, :3] |= not sources.grid.plane_waves
+        free = _free(sources, found.origins)
         offsets, covariance, nats = refine(cells, steering, found.offsets, free)
         found = Located(found.origins, offsets, covariance).select(proven(nats))
         if len(found.origins) == len(offsets):
             break
     return found
+
+
+def _free(sources: Sources, origins: Index) -> Mask:
+    """(K, D): the offsets along the grid, and that which changes the distance more than the sight."""
+    probed_m = sources.positions(origins, np.tile(PROBES, (len(origins), 1, 1)))
+    sights = unit_norm((probed_m - sources.starts.centre_m).mT)
+    free = sources.along_the_grid[origins]
+    free[:, :3] |= np.linalg.norm(sights[..., 1:] - sights[..., :1], axis=1) < PROBES[1, 0] / 2**0.5
+    return free
 
 
 class OnGrid(NamedTuple):
@@ -74,9 +88,11 @@ def on_the_grid(found: Located, sources: Sources) -> OnGrid:
     positions_m = sources.positions(found.origins, probes)
     on = project(sources.grid, sources.starts, found.origins, positions_m)
     ranges_m = np.linalg.norm(positions_m - sources.starts.model.reference_m, axis=2)
-    is_told = _errors(np.log(ranges_m)) < TOLD_DISTANCE * (not sources.grid.plane_waves)
+    is_told = _errors(np.log(ranges_m)) < TOLD_DISTANCE
+    is_told &= ranges_m[:, 0] < FAR / 2 * sources.starts.shape.aperture_m
     distance_m = np.where(is_told, ranges_m[:, 0], np.nan)
-    points = np.where(is_told[:, None], positions_m[:, 0], points_of(sources.grid, on.bounded))
+    is_off = is_told[:, None] & (not sources.grid.plane_waves)
+    points = np.where(is_off, positions_m[:, 0], points_of(sources.grid, on.bounded))
     return OnGrid(on.bounded, _errors(on.coordinates), distance_m, on.cells, points, on.inside)
 
 

@@ -21,7 +21,7 @@ from sparsebeam_cli.datatypes import (
 )
 from sparsebeam_cli.fitting.band import BandFit
 from sparsebeam_cli.fitting.data import likelihood_data, passbands
-from sparsebeam_cli.fitting.onsets import Located, locate, on_the_grid
+from sparsebeam_cli.fitting.onsets import Located, locate, on_the_grid, reverberation
 from sparsebeam_cli.fitting.starts import Starts, starts_for
 from sparsebeam_cli.fitting.tabulated import sources_for
 from sparsebeam_cli.fitting.wavefronts import Sources
@@ -33,7 +33,7 @@ from sparsebeam_cli.solvers.onsets.powers import Powers, fit_powers
 from sparsebeam_cli.solvers.row_blocks import row_blocks
 
 _MOST_BINS = 160  # that are searched
-_SAMPLED_CELLS = 16  # for the noise in a typical beam
+_LEAST_NOISE = 1e-4  # of a bin's power
 _FEWEST_LOOKS = 8  # independent bins; in fewer, the fixed error of an echo passes for a place
 _CHOSEN_LOW = 0.5  # standard deviations of a block's power, which a lull shares with its neighbours
 # These were set on the talkers' benchmark.
@@ -66,9 +66,11 @@ def with_talkers(problem: Problem, fit: BandFit, allowed: Mask) -> BandFit:
     places, listed = _places(sources, columns, talkers, fit, others, allowed)
 
     bins, amplitudes = [], []
-    for block in row_blocks(n_bins, n_mics**2 * (8 + len(origins))):
-        part = _data_of(problem.select(block), starts)
-        own, rows = _fitted_bins(*part, origins, offsets, places, listed)
+    for block in row_blocks(n_bins, n_mics**2):
+        if not len(fit.bins[block]) == len(columns) == n_bins:
+            data, sources = _data_of(problem.select(block), starts)
+            columns = sources(origins, offsets).columns
+        own, rows = _fitted_bins(data, columns, places, listed, fit.bins[block])
         bins += own
         amplitudes.append(rows)
     return fit._replace(bins=bins, amplitudes=np.concatenate(amplitudes))
@@ -114,16 +116,19 @@ def _pauses(spectra: Spectra) -> bool:
 
 
 def _powers(data: Data, factor: Complex, columns: Complex) -> Powers:
-    white = np.broadcast_to(np.eye(data.diffuse.shape[1], dtype=complex), data.diffuse.shape)
-    known = 0 * white if data.background is None else data.background
-    return fit_powers(factor, columns, np.stack([white, data.diffuse], axis=1), known)
+    """In white and diffuse noise, or else in the background and a room's sound."""
+    white = np.eye(data.diffuse.shape[1], dtype=complex)[None]
+    if data.background is None:
+        return fit_powers(factor, columns, (white, data.diffuse), _LEAST_NOISE)
+    shapes = data.background + _LEAST_NOISE * white, reverberation(data.diffuse)
+    return fit_powers(factor, columns, shapes, 1.0)
 
 
 def _above_background(data: Data, columns: Complex) -> Mask:
     """(K,): whether a source has more power than the background's own scatter could leave there."""
     if data.background is None:
         return np.ones(columns.shape[2], bool)
-    loading = 1e-3 * np.eye(columns.shape[1])
+    loading = _LEAST_NOISE * np.eye(columns.shape[1])
     there = 1 / np.vecdot(columns.mT, np.linalg.solve(data.background + loading, columns).mT).real
     powers = _powers(data, data.factor, columns).sources
     return np.asarray(powers.sum(axis=0) > (data.upper[:, BACKGROUND] - 1) @ there)
@@ -181,25 +186,22 @@ def _places(
 
 
 def _fitted_bins(
-    data: Data, sources: Sources, origins: Index, offsets: Real, places: FittedPlaces, listed: Mask
+    data: Data, columns: Complex, places: FittedPlaces, listed: Mask, before: list[FittedBin]
 ) -> tuple[list[FittedBin], Complex]:
     """And the amplitudes of the sources that are `listed`."""
-    columns, starts = sources(origins, offsets).columns, sources.starts
-    fit, scale = _powers(data, data.factor, columns), data.scale[:, None]
-    signals = (fit.whitener @ columns).conj().mT @ (fit.whitener @ data.factor)
-    left, _, right = np.linalg.svd((signals * fit.sources[..., None])[:, listed], False)
+    fit = _powers(data, data.factor, columns)
+    left, _, right = np.linalg.svd(fit.means[:, listed], full_matrices=False)
     courses = left @ right  # as independent as the model takes them to be
-    powers, noise = (each[:, listed] * scale for each in (fit.sources, fit.noise))
+    powers, noise = (each[:, listed] * data.scale[:, None] for each in (fit.sources, fit.noise))
     rows = courses * np.sqrt(powers / (squared(courses).sum(axis=2) + 1e-100))[..., None]
     # An echo interferes with the direct sound alike in all snapshots, so they count as one.
     errors = np.sqrt(noise) * np.sqrt(noise + 2 * powers)
     heard = fit.sources * squared(columns).mean(axis=1)
-    some_cells = starts.model.transfer(sources.frequency_hz, starts.sample(_SAMPLED_CELLS))
     totals = data.scale * [
-        np.median(1 / squared(fit.whitener @ some_cells).sum(axis=1), axis=1),
         (1 - heard.sum(axis=1)).clip(min=0),
         heard[:, listed].sum(axis=1),
         heard[:, ~listed].sum(axis=1),
     ]
-    per_bin = zip(rows @ rows.conj().mT, errors, *totals.tolist(), strict=True)
+    beam_noise = [each.beam_noise for each in before]
+    per_bin = zip(rows @ rows.conj().mT, errors, beam_noise, *totals.tolist(), strict=True)
     return [FittedBin(places, *each) for each in per_bin], rows

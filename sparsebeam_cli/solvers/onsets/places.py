@@ -29,7 +29,8 @@ _TURNING = 0.025  # of what a wavefront leaves of its cells, the share that move
 
 _CLICK_BLOCKS = 2  # a sound that leads in no more is left to the CSM, which knows if it matters
 _MOST_SOURCES = 12
-_STEPS, _LONGEST_STEP_RAD = 4, 0.5
+_STEPS, _LONGEST_STEP_RAD, _LAST_STEP_RAD = 15, 0.5, 0.02
+_REACH = 0.4  # of an offset that the data says nothing about
 
 # From (K, D) offsets to the whitened (F, M, K) wavefronts and their (F, M, K, D) slopes.
 Steering = Callable[[Real], tuple[Complex, Complex]]
@@ -138,10 +139,12 @@ def refine(cells: Cells, steering: Steering, offsets: Real, free: Mask) -> tuple
         uphill = np.einsum("fmk,fmkd->kd", pull, slopes).real
         turns = np.einsum("fmkd,fmke->fkde", slopes.conj(), slopes).real
         curvature = np.einsum("fk,fkde->kde", np.sum(weights * overlaps, axis=1), turns)
-        diagonal(curvature)[...] += 1e-4 * diagonal(curvature).sum(axis=1, keepdims=True) + 1e-9
+        variance = _TURNING * np.sum(weights * (1 - overlaps), axis=(0, 1)) + 1e-9
+        diagonal(curvature)[...] += variance[:, None] / _REACH**2
         inverse = np.linalg.inv(curvature)
         step = np.vecdot(inverse, uphill[:, None])
         turn_rad = np.sqrt(abs(np.einsum("kd,kde,ke->k", step, turns[-1], step)))
         offsets = offsets + step / np.maximum(turn_rad / _LONGEST_STEP_RAD, 1)[:, None]
-    misfit = np.sum(weights * (1 - overlaps), axis=(0, 1))
-    return offsets, _TURNING * misfit[:, None, None] * inverse, nats
+        if turn_rad.max() < _LAST_STEP_RAD:
+            break
+    return offsets, variance[:, None, None] * inverse * (free[:, None] & free[..., None]), nats
