@@ -40,7 +40,9 @@ def rows_of(scene, method="bbf", **spectrum):
         grid = dome if np.ptp(scene.mics_m[:, 1]) else {"azimuth_deg": span(0, 180, 2)}
         config |= {"grid": grid, "spectrum": spectrum, "method": {"name": method}}
     rows = localize(scene.samples, config, jobs=1).sources
-    return {name: rows[name] for name in rows.dtype.names} | _as_azimuths(rows)
+    # In a range of the product's own choice, the true level is another.
+    names = (name for name in rows.dtype.names if method or name != "level_error_db")
+    return {name: rows[name] for name in names} | _as_azimuths(rows)
 
 
 def _as_azimuths(rows):

@@ -11,7 +11,6 @@ from sparsebeam_cli.fitting.projection import project
 from sparsebeam_cli.fitting.starts import FAR
 from sparsebeam_cli.fitting.wavefronts import N_OFFSETS, PROBES, Sources
 from sparsebeam_cli.physics.peaks import points_of
-from sparsebeam_cli.solvers.matrices import unit_norm
 from sparsebeam_cli.solvers.onsets.places import Cells, choose, evidence, proven, refine
 from sparsebeam_cli.solvers.row_blocks import row_blocks
 
@@ -61,11 +60,12 @@ def locate(onsets: Onsets, sources: Sources, diffuse: Real) -> Located:
 
 
 def _free(sources: Sources, origins: Index) -> Mask:
-    """(K, D): the offsets along the grid, and that which changes the distance more than the sight."""
+    """(K, D): the offsets along the grid, and any that changes the distance above all."""
     probed_m = sources.positions(origins, np.tile(PROBES, (len(origins), 1, 1)))
-    sights = unit_norm((probed_m - sources.starts.centre_m).mT)
+    sights = probed_m - sources.starts.centre_m
+    sights /= np.linalg.norm(sights, axis=2, keepdims=True)
     free = sources.along_the_grid[origins]
-    free[:, :3] |= np.linalg.norm(sights[..., 1:] - sights[..., :1], axis=1) < PROBES[1, 0] / 2**0.5
+    free[:, :3] |= np.linalg.norm(sights[:, 1:] - sights[:, :1], axis=2) < PROBES[1, 0] / 2**0.5
     return free
 
 

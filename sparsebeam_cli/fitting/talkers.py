@@ -13,7 +13,6 @@ from sparsebeam_cli.datatypes import (
     Complex,
     FittedBin,
     FittedPlaces,
-    Index,
     Mask,
     Onsets,
     Real,

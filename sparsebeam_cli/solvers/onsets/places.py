@@ -25,7 +25,7 @@ _LEAD = 2.0  # the factor by which a source's evidence in a block must exceed an
 _CHANCE_NATS = 12.0  # that reverberation gives the best place in a block
 _LEAST_NATS = 15.0
 _LEAST_SHARE = 0.1  # of the most evidence that any block holds
-_TURNING = 0.025  # of what a wavefront leaves of its cells, the share that moves it along one axis
+_TURNING = 0.035  # of what a wavefront leaves of its cells, the share that moves it along one axis
 
 _CLICK_BLOCKS = 2  # a sound that leads in no more is left to the CSM, which knows if it matters
 _MOST_SOURCES = 12
