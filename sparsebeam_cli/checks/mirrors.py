@@ -62,9 +62,7 @@ def _position(problem: Problem, row: Source) -> Real:
     if problem.grid.plane_waves:
         return np.asarray(model.reference_m + FAR * np.ptp(model.mics_m) * point)
     stretch = row.details.get("distance_m", np.nan) / np.linalg.norm(point - model.reference_m)
-    return np.asarray(
-        model.reference_m + np.nan_to_num(stretch, nan=1) * (point - model.reference_m)
-    )
+    return point + (point - model.reference_m) * np.nan_to_num(stretch - 1)
 
 
 def _planes(problem: Problem, source_m: Real, highest_hz: float) -> tuple[Index, Real]:

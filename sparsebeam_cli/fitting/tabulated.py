@@ -1,8 +1,8 @@
 """Wavefronts from a table of transfer functions, which knows none but its own places.
 
 Where neighbours are alike, the fitter may lead a source from cell to cell, and between them its
-wavefront is the nearest one's with a term that is linear in level and phase.
-Its row stays on the grid.
+wavefront is the nearest one's with a term that is linear in level and phase. Its row stays on
+the grid.
 """
 
 from dataclasses import dataclass, field

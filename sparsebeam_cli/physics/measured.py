@@ -18,6 +18,7 @@ ALIKE = 0.5  # the squared overlap of columns between which one can interpolate:
 NO_PLACE_M = 1e-9  # between microphones whose positions nobody gave
 _REACH = 2.5  # of a bin's passband, in its rms widths
 _DENSE = 8  # stored frequencies in a passband, from which on it is summed and not interpolated
+_STEADY = 0.8  # the overlap across a passband at which further modes hold under 1 % of the power
 _MOST_MODES = 16
 _KEPT_ENTRIES = 3_000_000
 
@@ -79,9 +80,7 @@ class Table:
         between = (stored_hz[lower] < frequency_hz) & (frequency_hz < stored_hz[upper])
         between &= ~holds & (stored_hz[upper] - stored_hz[lower] <= widest_hz)
         if between.any():
-            some = np.arange(0, len(self.points), 1 + len(self.points) // 32)
-            below, above = (unit_norm(self._stored(at[between], some)).mT for at in (lower, upper))
-            between &= squared(np.vecdot(below, above)).mean() > ALIKE
+            between &= self._likeness(lower[between], upper[between]).mean() > ALIKE
         return holds | between
 
     def nearest(self, points: Real) -> Index:
@@ -105,8 +104,17 @@ class Table:
         return np.searchsorted(self.frequency_hz, ends_hz)
 
     def _is_dense(self, frequency_hz: Real, spread_hz: Real | float) -> Mask:
+        """The bins in which the responses change, and are stored finely enough to show how."""
         first, stop = self._passband(frequency_hz, spread_hz)
-        return stop - first >= _DENSE
+        if not (is_dense := stop - first >= _DENSE).any():
+            return is_dense
+        return is_dense & (self._likeness(first.clip(max=stop - 1), stop - 1) < _STEADY)
+
+    def _likeness(self, rows: Index, other_rows: Index) -> Real:
+        """The squared overlap of each pair of stored frequencies, as a mean over some places."""
+        some = np.arange(0, len(self.points), 1 + len(self.points) // 32)
+        one, other = (unit_norm(self._stored(each, some)).mT for each in (rows, other_rows))
+        return squared(np.vecdot(one, other)).mean(axis=1)
 
     def _in_a_bin(self, frequency_hz: float, spread_hz: float, cells: Index) -> Complex:
         """The stored columns, as a bell-shaped passband weights them."""

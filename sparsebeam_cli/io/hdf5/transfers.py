@@ -113,8 +113,9 @@ def _coordinates(stored: dict[str, Real], name: str) -> dict[str, Real]:
         return {key: stored.get(key, zeros) for key in _LENGTHS}
     if len(stored) > 3:
         raise InputError(f"{name} has the coordinates {', '.join(stored)}; keep three at most.")
-    # The source table has a distance_m of its own.
-    return {"range_m" if key == "distance_m" else key: each for key, each in stored.items()}
+    # The source table has a distance_m of its own. A range runs across a picture.
+    named = {"range_m" if key == "distance_m" else key: each for key, each in stored.items()}
+    return dict(sorted(named.items(), key=lambda pair: pair[0] != "range_m"))
 
 
 def _sofa(file: h5py.File) -> Transfers:
