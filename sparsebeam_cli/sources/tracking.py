@@ -16,6 +16,8 @@ from sparsebeam_cli.sources.rows import detail_columns
 _DIAGONAL = np.pi  # a grid of positions counts as half a circle of directions
 # Typical of people in a room; checked on the talkers of `python -m benchmarks.tracks`.
 _SCATTER = np.radians(2.5)  # of a row from frame to frame, beyond its stated error
+# Floor and ceiling lift a row by this many of its errors, in frames without an onset.
+_LIFT_ERRORS, _MOST_LIFT_DEG = 5.0, 10.0
 _TAILS = 4  # degrees of freedom of Student's t: an echo can throw a row far off
 _SWAY = np.radians(1.0) ** 2  # variance that a standing source gains in a second
 _SPEED = np.radians(30.0)  # rms, per second, of a source that has just appeared or set off
@@ -152,6 +154,8 @@ class Tracker:
                 ],
                 posinf=1e6,
             )
+            if name == "elevation_deg":
+                error = np.hypot(error, np.minimum(_LIFT_ERRORS * error, _MOST_LIFT_DEG))
             shift = slope * np.sqrt(error**2 + extent**2 / 12)[:, None]
             shift /= np.linalg.norm(shift, axis=1, keepdims=True).clip(min=1)
             noise += shift[:, :, None] * shift[:, None]
