@@ -7,7 +7,7 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Index, Mask, Onsets, Real
 from sparsebeam_cli.fitting.places import TOLD_DISTANCE
-from sparsebeam_cli.fitting.projection import project
+from sparsebeam_cli.fitting.projection import Projected, project
 from sparsebeam_cli.fitting.starts import FAR
 from sparsebeam_cli.fitting.wavefronts import N_OFFSETS, PROBES, Sources
 from sparsebeam_cli.physics.peaks import points_of
@@ -17,6 +17,8 @@ from sparsebeam_cli.solvers.row_blocks import row_blocks
 # Of the reverberation, as uncorrelated noise, which also stands for unequal microphones. On the
 # talkers' benchmark, less suits the simulated rooms and more the measured one.
 _WHITE = 0.1
+# On an elevation's error, there too: to a flat array, floor and ceiling both come from above.
+_LIFT = 1.5
 
 
 class Located(NamedTuple):
@@ -84,16 +86,23 @@ def on_the_grid(found: Located, sources: Sources) -> OnGrid:
     # Two standard errors each way, since an elevation is far from linear near the horizon.
     values, axes = np.linalg.eigh(found.covariance[:, :3, :3])
     steps = 2 * (axes * np.sqrt(values.clip(min=0))[:, None]).mT
-    probes = found.offsets[:, None, :3] + np.hstack([0 * steps[:, :1], steps, -steps])
-    positions_m = sources.positions(found.origins, probes)
-    on = project(sources.grid, sources.starts, found.origins, positions_m)
+    steps = np.hstack([0 * steps[:, :1], steps, -steps])
+
+    def probed(reach: float) -> tuple[Projected, Real]:
+        positions_m = sources.positions(found.origins, found.offsets[:, None, :3] + reach * steps)
+        return project(sources.grid, sources.starts, found.origins, positions_m), positions_m
+
+    on, positions_m = probed(1)
+    errors = _errors(on.coordinates)
+    if "elevation_deg" in sources.grid.axes and sources.starts.shape.dimensions == 2:
+        errors[:, 1] = _errors(probed(_LIFT)[0].coordinates)[:, 1]
     ranges_m = np.linalg.norm(positions_m - sources.starts.model.reference_m, axis=2)
     is_told = _errors(np.log(ranges_m)) < TOLD_DISTANCE
     is_told &= ranges_m[:, 0] < FAR / 2 * sources.starts.shape.aperture_m
     distance_m = np.where(is_told, ranges_m[:, 0], np.nan)
     is_off = is_told[:, None] & (not sources.grid.plane_waves)
     points = np.where(is_off, positions_m[:, 0], points_of(sources.grid, on.bounded))
-    return OnGrid(on.bounded, _errors(on.coordinates), distance_m, on.cells, points, on.inside)
+    return OnGrid(on.bounded, errors, distance_m, on.cells, points, on.inside)
 
 
 def _errors(values: Real) -> Real:
