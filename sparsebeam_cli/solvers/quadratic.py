@@ -61,12 +61,15 @@ def solve_quadratic(
     upper: Real,
     accuracy: float = 1e-8,
     max_iterations: int = 20_000,
+    start: QuadraticSolution | None = None,
+    rho: float | None = None,
 ) -> QuadraticSolution:
     """Minimise x^T hessian x / 2 + linear^T x with lower <= constraints x <= upper.
 
     `accuracy` is also an absolute bound, so scale the data to order 1. OSQP's "solved" is no
-    certificate: judge the result by its duality gap.
+    certificate: judge the result by its duality gap. A given `rho` turns OSQP's own tuning off.
     """
+    tuning = {"rho": rho, "adaptive_rho": False, "scaling": 0} if rho else {}
     solver = osqp.OSQP()
     with _silenced():  # it prints despite verbose=False
         solver.setup(
@@ -80,7 +83,10 @@ def solve_quadratic(
             max_iter=max_iterations,
             polishing=True,
             verbose=False,
+            **tuning,
         )
+        if start:
+            solver.warm_start(start.x, start.multipliers)
         result = solver.solve(raise_error=False)
     if result.info.status == "interrupted":
         raise KeyboardInterrupt

@@ -19,7 +19,7 @@ def loudest_place_m(*arguments):
     "method",
     [f"{{name: {name}}}" for name in METHODS]
     + [
-        "{name: fused-lasso, mu_1: 1e-3, mu_tv: 1e-4, solver: osqp}",
+        "{name: fused-lasso, mu_1: 1e-3, mu_tv: 1e-4, solver: osqp, tolerance: 0.05}",
         "{name: power-fused-lasso, solver: osqp}",
     ],
 )

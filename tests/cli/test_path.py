@@ -88,7 +88,8 @@ def test_the_input_is_never_replaced(spectra):
     assert "is an input" in refusal("path", spectra, "-c", CONFIG, "-o", spectra, "--force")
 
 
-def test_a_solve_short_of_its_tolerance_is_flagged(spectra, tmp_path):
+def test_a_solve_short_of_its_tolerance_is_flagged(spectra, tmp_path, monkeypatch):
+    monkeypatch.setattr("sparsebeam_cli.solvers.fused.osqp._MOST_ROUNDS", 1)
     keys = ["--set", "method={name: tv, mu_tv: 0.3, solver: osqp}"]
     outcome = succeed("localize", spectra, "-c", CONFIG, *keys, "-o", tmp_path / "result.h5")
     assert "did not converge" in outcome.stderr

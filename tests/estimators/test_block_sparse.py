@@ -240,11 +240,18 @@ def test_broadband_is_one_problem_over_all_bins():
     ("name", "keys", "n_snapshots"),
     [("tv", {}, 1), ("fused-lasso", {"mu_1": 0.3}, 1), ("fused-lasso", {"mu_1": 0.3}, 2)],
 )
-def test_osqp_reports_its_true_gap_on_the_complex_problem(name, keys, n_snapshots):
+def test_osqp_reaches_the_minimum_of_the_complex_problem(name, keys, n_snapshots):
     problem, columns = scene(np.random.default_rng(10), 1, n_snapshots)
     keys = {**keys, "mu_tv": 0.3, "solver": "osqp"}
     excess, found = excess_over_clarabel(problem, columns, name, keys)
-    assert 1e-6 < excess < 1e-2
+    assert excess < 1.1e-6
+    assert found["converged"]
+
+
+def test_osqp_reports_its_true_gap_when_it_is_cut_short(monkeypatch):
+    monkeypatch.setattr("sparsebeam_cli.solvers.fused.osqp._MOST_ROUNDS", 2)
+    problem, columns = scene(np.random.default_rng(10), 1, 1)
+    excess, found = excess_over_clarabel(problem, columns, "tv", {"mu_tv": 0.3, "solver": "osqp"})
     assert found["gap"] == pytest.approx(excess, rel=0.05)
     assert not found["converged"]
 
