@@ -37,12 +37,12 @@ def column_products(left: Complex, right: Complex) -> Real:
 
 
 def quadratic_forms(matrices: Complex, vectors: Complex) -> Real:
-    """v^H H v for Hermitian (F, M, M) and each column of single-precision (F, M, N)."""
+    """v^H H v for Hermitian (F, M, M) and each column of (F, M, N), in the columns' precision."""
     # Single precision has no room for the squares of very quiet or very loud signals.
     scale = np.abs(matrices).max(axis=(1, 2), initial=1e-300)[:, None]
     # The real part of H is symmetric and the imaginary part antisymmetric. So their sum P holds
     # all of H, at half the arithmetic: v^H H v = Re((1 + j) v^H P v).
-    packed = ((matrices.real + matrices.imag) / scale[..., None]).astype(np.float32)
+    packed = ((matrices.real + matrices.imag) / scale[..., None]).astype(vectors.real.dtype)
     n_bins, n_mics, size = vectors.shape
     power = np.empty((n_bins, size))
     width = min(size or 1, max(64, _BLOCK // n_mics))
@@ -50,7 +50,7 @@ def quadratic_forms(matrices: Complex, vectors: Complex) -> Real:
     for first, start in product(range(0, n_bins, depth), range(0, size, width)):
         bins, cells = slice(first, first + depth), slice(start, start + width)
         block = vectors[bins, :, cells]
-        mixed = (packed[bins] @ block.view(np.float32)).view(np.complex64)
-        mixed *= np.complex64(1 + 1j)
+        mixed = (packed[bins] @ block.view(packed.dtype)).view(block.dtype)
+        mixed *= 1 + 1j
         power[bins, cells] = column_products(mixed, block)
     return power * scale

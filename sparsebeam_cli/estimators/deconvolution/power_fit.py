@@ -36,6 +36,11 @@ class PowerFusedLasso(Options):
     ] = "newton"
     tolerance: Tolerance = 1e-6
 
+    @property
+    def couples_bands(self) -> bool:
+        """A given mu states the problem of one bin, so only `auto` pools them."""
+        return self.mu_1 == self.mu_tv == "auto"
+
 
 def cmf(problem: Problem, options: Cmf | Damas) -> list[Estimate]:
     """Covariance matrix fitting: the non-negative powers whose CSM is nearest to the measured."""

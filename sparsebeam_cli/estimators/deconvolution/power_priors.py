@@ -1,6 +1,7 @@
-"""One bin's power fit: with the penalties as given, or with weights chosen from the data."""
+"""The power fit of a bin or a pool, with the penalties as given or as chosen from the data."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Estimate, Real
 from sparsebeam_cli.estimators.deconvolution.contours import Contours
+from sparsebeam_cli.estimators.deconvolution.pools import Pool, pools
 from sparsebeam_cli.estimators.mu import absolute
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.matrices import squared
@@ -37,36 +39,37 @@ _LOADING_PER_MISFIT = 4.0
 def fit_bins(problem: Problem, options: "PowerFusedLasso") -> list[Estimate]:
     contours = Contours(problem.grid) if options.mu_tv == "auto" else None
     bins = range(len(problem.spectra.frequency_hz))
-    return [_fit_bin(problem, index, options, contours) for index in bins]
+    singles = (Pool(problem.select(slice(index, index + 1))) for index in bins)
+    estimates = []
+    for pool in pools(problem) if problem.is_band and options.couples_bands else singles:
+        power, diagnostics = _fit_pool(pool, options, contours)
+        maps = pool.split(power) / pool.problem.column_norms**2
+        estimates += [Estimate(each, diagnostics) for each in maps]
+    return estimates
 
 
-def _fit_bin(
-    problem: Problem, index: int, options: "PowerFusedLasso", contours: Contours | None
-) -> Estimate:
-    grid, model, spectra = problem.grid, problem.model, problem.spectra
-    csm = spectra.csm[index].astype(complex)
+def _fit_pool(
+    pool: Pool, options: "PowerFusedLasso", contours: Contours | None
+) -> tuple[Real, dict[str, float]]:
+    """The powers of the unit columns, and the diagnostics."""
+    grid, csm = pool.problem.grid, pool.csm
     channel_power = csm.diagonal().real.clip(min=0)
     if not channel_power.any():
-        return Estimate(
-            np.zeros(grid.size),
-            _diagnostics(True, 0, 0, 0, 0, 0)
-            | ({"noise_power": 0.0} if options.remove_diagonal else {}),
-        )
+        noise_power = {"noise_power": 0.0} if options.remove_diagonal else {}
+        return np.zeros(grid.size), _diagnostics(True, 0, 0, 0, 0, 0) | noise_power
     # Each channel's noise is one more column.
     n_noises = len(csm) if options.remove_diagonal else 0
     pedestal = _PEDESTAL * channel_power * (options.remove_diagonal and contours is None)
     unit = np.linalg.norm(csm + np.diag(pedestal))
-    norms = problem.column_norms[index]
-    unit_columns = model.transfer(spectra.frequency_hz[index]) / norms
-    columns = np.hstack([unit_columns, np.eye(len(csm), n_noises)])
+    columns = np.hstack([pool.columns, np.eye(len(csm), n_noises)])
     fit = CovarianceFit(columns, (csm + np.diag(pedestal)) / unit, grid.edges, n_noises)
 
     on_diagonal = np.stack([pedestal, channel_power * options.remove_diagonal])
-    from_pedestal, from_diagonal = on_diagonal @ squared(unit_columns)
+    from_pedestal, from_diagonal = on_diagonal @ squared(pool.columns)
     focused = fit.focused[: grid.size] * unit - from_pedestal
     largest = 2 * max((focused - from_diagonal).max(), 0)  # from this mu_1 up the map is zero
     mu_1, mu_tv = absolute(options.mu_1, largest), absolute(options.mu_tv, largest)
-    scatter = 2 / np.sqrt(spectra.n_independent)
+    scatter = 2 / np.sqrt(pool.n_independent)
     cell_weights = np.zeros(grid.size + n_noises)
     cell_weights[: grid.size] = _above_noise(csm, focused, scatter) if mu_1 is None else mu_1
 
@@ -77,7 +80,7 @@ def _fit_bin(
         power, gap, iterations = solve(fit, penalty, options.tolerance)
     else:
         (power, gap, iterations), penalty = _fit_adaptively(
-            fit, cell_weights / unit, scatter, contours, solve, options.tolerance
+            fit, cell_weights / unit, scatter, contours, pool.smear, solve, options.tolerance
         )
     sources, noise = np.split(power * unit, [grid.size])
     diagnostics = _diagnostics(
@@ -90,7 +93,7 @@ def _fit_bin(
     )
     if n_noises:
         diagnostics["noise_power"] = float((noise - pedestal).clip(min=0).mean())
-    return Estimate(sources / norms**2, diagnostics)
+    return sources, diagnostics
 
 
 def _solver(name: str) -> Callable[[Program, float], Point]:
@@ -102,10 +105,11 @@ def _solver(name: str) -> Callable[[Program, float], Point]:
 
 
 def _fit_adaptively(
-    plain: CovarianceFit,
+    smeared: CovarianceFit,
     cell_weights: Real,
     scatter: float,
     contours: Contours,
+    smear: Callable[[Real], Complex],
     solve: Callable[..., PowerSolution],
     tolerance: float,
 ) -> tuple[PowerSolution, Penalty]:
@@ -113,8 +117,10 @@ def _fit_adaptively(
 
     The last fuses firmly along the contours and hardly across them, so edges keep their height.
     """
-    rough = solve(plain, Penalty(cell_weights, np.zeros(len(plain.edges))), _ROUGH_GAP)
-    misfit = float(np.linalg.norm(plain.residual(rough.power)))
+    size = contours.grid.size
+    rough = solve(smeared, Penalty(cell_weights, np.zeros(len(smeared.edges))), _ROUGH_GAP)
+    plain = replace(smeared, covariance=smeared.covariance - smear(rough.power[:size]))
+    misfit = float(np.linalg.norm(smeared.residual(rough.power)))
     # Coherence and mismatch leave a misfit that no longer average removes.
     scatter = max(scatter, 2 * misfit / plain.covariance.trace().real)
     fit, to_power = _weighted(plain, contours, misfit)
@@ -122,7 +128,7 @@ def _fit_adaptively(
     fusion = scatter * fit.focused[fit.edges].mean(axis=1).clip(min=0) * contours.nearness
     penalty = Penalty(cell_weights, _PILOT_FUSION * fusion)
     pilot = solve(fit, penalty, _PILOT_GAP, rough.power / to_power)
-    fusion *= _FUSION * contours.along(pilot.power[: contours.grid.size])
+    fusion *= _FUSION * contours.along(pilot.power[:size])
     penalty = Penalty(cell_weights, fusion)
     final = solve(fit, penalty, tolerance, pilot.power)
     iterations = rough.iterations + pilot.iterations + final.iterations

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Index, Mask, Real
-from sparsebeam_cli.solvers.matrices import column_products
+from sparsebeam_cli.solvers.matrices import column_products, quadratic_forms
 from sparsebeam_cli.solvers.powers.cuts import components, route
 from sparsebeam_cli.solvers.powers.newton import Point, Program, interior_point, net_outflow
 
@@ -42,7 +42,7 @@ class CovarianceFit:
 
     def focus(self, matrix: Complex) -> Real:
         """a^H matrix a for each column."""
-        return column_products(matrix @ self.columns, self.columns)
+        return quadratic_forms(matrix[None], self.columns[None])[0]
 
     def residual(self, power: Real) -> Complex:
         cells = np.flatnonzero(power)
