@@ -6,6 +6,7 @@ found by knowing the truth. None of these seeds was used to set the method's con
 
 import numpy as np
 
+from sparsebeam_cli.physics import grids
 from tests.block_sparse import (
     amplitude_error,
     best_fixed_error,
@@ -13,9 +14,11 @@ from tests.block_sparse import (
     figure_6,
     in_phase_line,
     observed,
+    point_columns,
     random_scene,
     run,
 )
+from tests.truth import add_noise, gaussian, problem_of, spiral
 
 DRAWS = 50
 SCENES = [
@@ -25,6 +28,42 @@ SCENES = [
     ("Fig. 3", figure_3, 20),
     ("Random points and blocks", random_scene, 20),
 ]
+
+
+def on_a_plane(seed, shape):
+    """A source in phase at 20 dB SNR, on grids with 5 to 15 cells in a beam; and its amplitudes."""
+    rng = np.random.default_rng(seed)
+    side, frequency_hz = [(41, 2000), (61, 1500), (41, 1000), (61, 3000)][seed % 4]
+    grid = grids.positions(*2 * [np.linspace(-0.5, 0.5, side)], 1.0)
+    apart_m = grid.points[:, :2] - rng.uniform(-0.15, 0.15, 2)
+    apart_m -= apart_m[np.linalg.norm(apart_m, axis=1).argmin()]
+    half_m = rng.uniform(0.08, 0.22, 2)
+    x = {
+        "box": (abs(apart_m) < half_m).all(axis=1),
+        "disc": np.linalg.norm(apart_m, axis=1) < half_m[0],
+        "two boxes": (abs(apart_m - 0.17) < half_m / 2).all(axis=1)
+        + 0.5j * (abs(apart_m + 0.17) < half_m[::-1] / 2).all(axis=1),
+    }[shape]
+    signal = np.sign(gaussian(rng, 1, (1, 100)[seed // 4 % 2]))
+    clean = point_columns(spiral(), grid.points, frequency_hz) @ x[:, None] * signal
+    return problem_of(add_noise(rng, clean, 20), frequency_hz, spiral(), grid), x
+
+
+def planes():
+    for name in ("fused-lasso", "tv"):
+        for shape in ("box", "disc", "two boxes"):
+            errors = [amplitude_error(*on_a_plane(1000 + seed, shape), name) for seed in range(16)]
+            print(f"`{name}`, {shape}: median {np.median(errors):.2f}, worst {max(errors):.2f}")
+
+
+def two_points():
+    for snr_db in (np.inf, 40, 30, 20):
+        rng, kept = np.random.default_rng([2016, 8]), []
+        for _ in range(DRAWS):
+            found = np.sqrt(20 * run(observed(rng, figure_3(rng), snr_db), "fused-lasso")[0].power)
+            peaks = np.array([found[59:62].max() / 0.708, found[69:72].max() / 0.5])
+            kept.append(abs(peaks - 1).max() < 0.25)
+        print(f"Fig. 3 at {snr_db} dB: both points within 1 degree and 25% in {np.mean(kept):.0%}")
 
 
 def main():
@@ -51,6 +90,8 @@ def main():
         f"\nA line in phase, the worst of 20 draws: deviation over mean {max(spreads):.3f}, "
         f"{min(shares):.1%} of the power on the line."
     )
+    two_points()
+    planes()
 
 
 if __name__ == "__main__":

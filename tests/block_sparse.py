@@ -65,7 +65,7 @@ def observed(rng, x, snr_db=20):
 def amplitude_error(problem, x, name="fused-lasso", **keys):
     (estimate,) = run(problem, name, **keys)
     assert estimate.diagnostics["converged"]
-    found = np.sqrt(estimate.power * problem.spectra.factor.shape[1])
+    found = np.linalg.norm(coefficients(problem, estimate), axis=1)
     return np.linalg.norm(found - abs(x)) / np.linalg.norm(x)
 
 

@@ -13,6 +13,7 @@ from tests.block_sparse import (
     PLANE,
     amplitude_error,
     best_fixed_error,
+    figure_3,
     figure_6,
     in_phase_line,
     line_columns,
@@ -31,6 +32,15 @@ def test_figure_6_comes_out_within_15_percent():
     truths = [figure_6(rng) for _ in range(50)]
     errors = [amplitude_error(observed(rng, x), x) for x in truths]
     assert np.median(errors) <= 0.15
+
+
+@pytest.mark.parametrize("snr_db", [40, 300])
+def test_figure_3_keeps_its_two_points_beside_the_block(snr_db):
+    rng = np.random.default_rng(1003)
+    truths = [figure_3(rng) for _ in range(20)]
+    # Either point, lost or smeared, would leave an error of 0.1 or more.
+    errors = [amplitude_error(observed(rng, x, snr_db), x) for x in truths]
+    assert np.mean(np.array(errors) < 0.05) >= 0.85
 
 
 def test_auto_is_near_the_best_fixed_mu_on_random_scenes():
@@ -59,6 +69,28 @@ def test_a_patch_in_phase_keeps_its_outline():
     problem = problem_of(add_noise(rng, pattern * gaussian(rng, 1, 100), 20), 3000, spiral(), PLANE)
     power = run(problem, "fused-lasso")[0].power
     assert np.array_equal(power > 0.25 * power.max(), inside)
+
+
+@pytest.mark.parametrize("name", ["fused-lasso", "tv"])
+@pytest.mark.parametrize("steps_m", [(0.01, 0.01), (0.01, 0.025)])
+def test_a_grid_far_finer_than_the_beam_keeps_a_patch_and_its_level(name, steps_m):
+    grid = grids.positions(*(steps(-0.4, 0.4, step_m) for step_m in steps_m), 1.0)
+    inside = (abs(grid.points[:, :2] - [0.1, -0.05]) < [0.155, 0.205]).all(axis=1)
+    rng = np.random.default_rng(1004)
+    pattern = point_columns(spiral(), grid.points[inside], 2000).sum(axis=1, keepdims=True)
+    data = add_noise(rng, pattern * np.sign(gaussian(rng, 1, 100)), 20)
+    assert amplitude_error(problem_of(data, 2000, spiral(), grid), inside, name) < 0.3
+
+
+def test_a_coarse_grid_wraps_around_with_the_directions():
+    grid, mics_m = grids.directions(steps(0, 358, 2), steps(-40, 40, 2)), ring(16, 0.2)
+    rng = np.random.default_rng(1005)
+    wave = np.exp(2j * np.pi * 1000 / 343 * mics_m[:, :1])  # from azimuth 0
+    data = add_noise(rng, wave * gaussian(rng, 1, 100), 20)
+    (estimate,) = run(problem_of(data, 1000, mics_m, grid), "tv")
+    mean = estimate.power @ grid.points
+    assert abs(np.degrees(np.arctan2(mean[1], mean[0]))) < 2
+    assert estimate.diagnostics["converged"]
 
 
 @pytest.mark.parametrize("name", ["fused-lasso", "lasso"])

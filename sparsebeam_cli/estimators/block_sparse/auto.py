@@ -6,25 +6,30 @@ of mu_tv to mu_1 suits both wide and narrow sources, so the fused LASSO tries se
 the one that describes the data more briefly.
 """
 
-from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from sparsebeam_cli.datatypes import Index, Real
+from sparsebeam_cli.estimators.block_sparse.coarse import CoarseGrid, coarse_grid
 from sparsebeam_cli.estimators.block_sparse.penalties import Penalties
 from sparsebeam_cli.solvers.fused.debias import Refit, interpolated, refit, sharpened
-from sparsebeam_cli.solvers.fused.problem import FusedProblem, Solution, beam_power, energy
+from sparsebeam_cli.solvers.fused.plateaus import solve_on_plateaus
+from sparsebeam_cli.solvers.fused.problem import FusedProblem, Solution, Solver, beam_power, energy
 from sparsebeam_cli.solvers.fused.products import product_norms, row_norms
 from sparsebeam_cli.solvers.fused.working_set import solve
-
-Solver = Callable[[FusedProblem, float, Solution | None], Solution]
+from sparsebeam_cli.solvers.powers.cuts import components
 
 # Noise levels are shares of the beamformer's peak amplitude.
 _FIRST_NOISE = 0.05
 _LEAST_NOISE = 0.003  # no grid and no array is more exact than this
+_FALLING_NOISE = 0.6  # of the assumed one; set on the paper's figures and on random scenes
 _FEW_MICS = 12
 _ROUGH_GAP = 3e-3  # enough for the solves that only lead to the last one
+# Between neighbouring unit columns of the coarse grid: a beam keeps 3 cells, or 8 where a line in
+# phase must be told from blocks and points. benchmarks/block_sparse_accuracy.py has such scenes.
+_COARSE_CONTRAST, _FINE_CONTRAST = 0.6, 0.25
 
 
 class Mus(NamedTuple):
@@ -42,6 +47,7 @@ class AutoFit(NamedTuple):
     assumed_noise: float  # the rms at one microphone that `mus` were made for
     noise: float  # and the one that the refit leaves
     reweightings: int
+    unweighted: Real  # the rows that the reweighting began with
 
 
 class _Style(NamedTuple):
@@ -52,6 +58,11 @@ class _Style(NamedTuple):
     sharpens: bool = False
     first_gap: float = _ROUGH_GAP
     handicap: float = 0.0  # nats by which it must beat the styles before it
+    is_thin: bool = False  # its sources are one cell wide, on any grid
+
+    @property
+    def fuses(self) -> bool:
+        return self.first[1] > 0
 
 
 def weighted(statement: FusedProblem, penalties: Penalties, mus: Mus) -> FusedProblem:
@@ -65,29 +76,62 @@ def choose(
     """Fill in the mus that are not given. Only the last solve is by `solver`, to `tolerance`."""
     search = _Search(statement, penalties, given)
     style, *rivals = _styles(search)
-    best = search.settled(style)
     if given.mu_2 != 0:  # reweighting would undo the elastic net's smoothness
+        best = search.settled(style)
         best = search.fit(style.first, best.noise, best, tolerance=tolerance, solver=solver)
     else:
-        best = search.reweighted(best._replace(assumed_noise=best.noise), style)
-        # Narrow sources can fit any noise, so they do not get to measure it first. But with few
-        # microphones a wide fit can also take the sources for noise.
-        noise = best.noise
-        if search.n_mics <= _FEW_MICS:
-            noise = min(noise, 0.5 * _FIRST_NOISE * search.peak)
-        for other in rivals:
-            rival = search.reweighted(
-                search.fit(other.first, noise, tolerance=other.first_gap), other
-            )
-            if search.length(rival) + other.handicap < search.length(best):
-                best, style = rival, other
-        best = search.reweighted(best, style, tolerance, solver)
-        if penalties.sparsity[: penalties.grid.size].any():
-            most_cells = 3 ** len(penalties.grid.shape)
-            spots = [cells for cells in search.pieces(best.refit.x) if 1 < len(cells) <= most_cells]
-            mended = interpolated(statement, best.refit, spots, penalties.grid.edges)
-            best = best._replace(refit=mended)
+        best = _reweighted(search, style, rivals, tolerance, solver)
     return best._replace(solution=best.solution._replace(iterations=search.iterations))
+
+
+def _reweighted(
+    search: "_Search", style: _Style, rivals: list[_Style], tolerance: float, solver: Solver
+) -> AutoFit:
+    """Blocks are first sought on a coarse grid, where that still samples the beam."""
+    statement, penalties, grid = search.statement, search.penalties, search.penalties.grid
+    has_zeros = penalties.sparsity[: grid.size].any()
+    contrast = _FINE_CONTRAST if has_zeros and search.has_low_rank else _COARSE_CONTRAST
+    coarse = coarse_grid(statement, penalties, contrast) if style.fuses else None
+    scout = _Search(coarse.statement, coarse.penalties, search.given) if coarse else search
+    best = scout.settled(style)
+    best = scout.reweighted(best._replace(assumed_noise=best.noise), style)
+    # Narrow sources can fit any noise, so they do not get to measure it first. But with few
+    # microphones a wide fit can also take the sources for noise.
+    noise = best.noise
+    if search.n_mics <= _FEW_MICS:
+        noise = min(noise, 0.5 * _FIRST_NOISE * search.peak)
+    best, style = scout.briefest(best, style, [each for each in rivals if each.fuses], noise)
+    if coarse:
+        search.iterations, best = scout.iterations, _refined(best, coarse)
+    if not has_zeros:
+        solver = partial(solve_on_plateaus, solver, grid.edges) if coarse else solver
+        return search.reweighted(best, style, tolerance, solver)
+    if coarse:
+        if style.is_thin:
+            best = search.fit(style.first, noise, best, tolerance=style.first_gap)
+        # On so fine a grid one sharpened cell would outweigh those of any block.
+        style = style._replace(sharpens=False)
+        best = search.reweighted(best, style)
+        noise = min(noise, best.noise)
+    best, style = search.briefest(best, style, [each for each in rivals if not each.fuses], noise)
+    best = search.reweighted(best, style, tolerance, solver)
+    # A point that sharpening has found lowers the noise, which may have hidden another.
+    while style.sharpens and best.noise < _FALLING_NOISE * best.assumed_noise:
+        best = search.reweighted(best, style, tolerance, solver)
+    spots = [
+        cells for cells in search.pieces(best.refit.x) if 1 < len(cells) <= 3 ** len(grid.shape)
+    ]
+    return best._replace(refit=interpolated(statement, best.refit, spots, grid.edges))
+
+
+def _refined(fit: AutoFit, coarse: CoarseGrid) -> AutoFit:
+    x = coarse.refined(fit.solution.x)
+    dual = np.zeros((len(coarse.fine.fusion), x.shape[1]))
+    return fit._replace(
+        solution=fit.solution._replace(x=x, dual=dual, balanced=None),
+        refit=fit.refit._replace(x=coarse.refined(fit.refit.x)),
+        unweighted=coarse.refined(fit.unweighted),
+    )
 
 
 def _styles(search: "_Search") -> list[_Style]:
@@ -118,10 +162,10 @@ def _styles(search: "_Search") -> list[_Style]:
     # So little TV that it evens a line out along its length, and cannot widen it.
     trace = float(np.clip(0.6 * contrasts[n_differences // 10] ** 2, 0.035, 0.15))
     # Only a tight solve feels so little. Data of high rank holds no line in phase to find.
-    gap = 1e-5 if search.statement.data.shape[2] <= 8 else _ROUGH_GAP
+    gap = 1e-5 if search.has_low_rank else _ROUGH_GAP
     return [
         _Style((2.5, 0.7), (4, 1.2), sharpens=True),
-        _Style((3, trace), (4, 2.5), first_gap=gap, handicap=10),
+        _Style((3, trace), (4, 2.5), first_gap=gap, handicap=10, is_thin=True),
         points,
     ]
 
@@ -133,11 +177,16 @@ class _Search:
         peak_power = beam_power(statement.transfer, statement.data).max()
         self.peak = float(max(peak_power, 1e-12 * self.energy)) ** 0.5
         self.n_mics = statement.data.shape[1]
+        self.has_low_rank = statement.data.shape[2] <= 8
         self.iterations = 0
 
     def settled(self, style: _Style) -> AutoFit:
         """A plain solve, repeated if it finds much more or less noise than it assumed."""
-        fit = self.fit(style.first, _FIRST_NOISE * self.peak)
+        # Too little assumed noise fills the grid, which is dear for data of high rank.
+        first = _FIRST_NOISE * self.peak
+        fit = self.fit(style.first, first if self.has_low_rank else 2.5 * first)
+        if fit.noise < fit.assumed_noise and not self.has_low_rank:
+            fit = self.fit(style.first, first, fit)
         # A fit with a value for nearly every microphone has swallowed the noise.
         most_values = max(0.7 * self.n_mics, _FEW_MICS)
         while fit.refit.freedom > most_values and fit.assumed_noise < 0.2 * self.peak:
@@ -145,6 +194,15 @@ class _Search:
         if 0.5 < fit.noise / fit.assumed_noise < 2:
             return fit
         return self.fit(style.first, fit.noise, fit)
+
+    def briefest(
+        self, best: AutoFit, style: _Style, rivals: list[_Style], noise: float
+    ) -> tuple[AutoFit, _Style]:
+        for other in rivals:
+            rival = self.reweighted(self.fit(other.first, noise, tolerance=other.first_gap), other)
+            if self.length(rival) + other.handicap < self.length(best):
+                best, style = rival, other
+        return best, style
 
     def reweighted(
         self, last: AutoFit, style: _Style, tolerance: float = _ROUGH_GAP, solver: Solver = solve
@@ -158,10 +216,10 @@ class _Search:
         strongest = max(norms[: self.penalties.grid.size].max(), 1e-6 * self.peak)
         # A row's weight halves at three times the noise, on the scale of the strongest cell.
         eased = (self.given.mu_1 is None) * np.sign(self.penalties.sparsity)
-        eased += (self.given.mu_tv is None) * self.penalties.fusion
+        eased += (self.given.mu_tv is None) * np.sign(self.penalties.fusion)
         easing = 1 + eased * norms * (self.peak / (3 * noise * strongest))
         fit = self.fit(style.later, noise, last, easing, tolerance, solver)
-        return fit._replace(reweightings=last.reweightings + 1)
+        return fit._replace(reweightings=last.reweightings + 1, unweighted=last.unweighted)
 
     def fit(
         self,
@@ -183,7 +241,7 @@ class _Search:
         # A fitted value also chose its place, and so took up more noise than one value's share.
         spare = max(self.n_mics - 1.7 * refitted.freedom, 0.1 * self.n_mics)
         left = max((refitted.misfit / spare) ** 0.5, _LEAST_NOISE * self.peak)
-        return AutoFit(mus, solution, refitted, noise, left, 0)
+        return AutoFit(mus, solution, refitted, noise, left, 0, refitted.x)
 
     def length(self, fit: AutoFit) -> float:
         """Of the data's description by this fit, in nats: its misfit, values and pieces."""
@@ -199,8 +257,6 @@ class _Search:
 
     def pieces(self, x: Real) -> list[Index]:
         """The connected sets of cells that are not zero."""
-        from sparsebeam_cli.solvers.powers.cuts import components  # slow to import
-
         active = row_norms(x) > 0
         edges = self.penalties.grid.edges
         labels = components(edges[active[edges].all(axis=1)], len(x))[active]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Index, Real
-from sparsebeam_cli.estimators.block_sparse.auto import Mus, choose, weighted
+from sparsebeam_cli.estimators.block_sparse.auto import AutoFit, Mus, choose, weighted
 from sparsebeam_cli.estimators.block_sparse.penalties import Penalties
 from sparsebeam_cli.estimators.mu import absolute
 from sparsebeam_cli.solvers.fused.problem import FusedProblem, Solution
@@ -23,6 +23,7 @@ class Fitted(NamedTuple):
     explained: Real  # (F,)
     diagnostics: dict[str, float]
     solution: Solution | None = None
+    chosen: AutoFit | None = None
 
 
 def fit(
@@ -56,7 +57,7 @@ def fit(
         record = {"reweightings": float(chosen.reweightings), "refitted": 1.0}
     else:
         solution = solver(weighted(statement, prior, mus), options.tolerance, start)
-        x, record = solution.x, {}
+        x, record, chosen = solution.x, {}, None
 
     cells = row_norms(x).nonzero()[0]
     rows = np.zeros((n_bins, len(cells), rank), complex)
@@ -70,7 +71,7 @@ def fit(
         **{key: getattr(mus, key) for key in settings},
         **record,
     }
-    return Fitted(cells, rows, explained / (total + (total == 0)), diagnostics, solution)
+    return Fitted(cells, rows, explained / (total + (total == 0)), diagnostics, solution, chosen)
 
 
 def _energies(values: Complex) -> Real:

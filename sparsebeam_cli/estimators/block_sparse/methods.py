@@ -10,7 +10,8 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from sparsebeam_cli.datatypes import Complex, Estimate, FilterField, Grid, Real, RowField
+from sparsebeam_cli.datatypes import Estimate, FilterField, Grid
+from sparsebeam_cli.estimators.block_sparse.columns import estimate_of, unit_columns
 from sparsebeam_cli.estimators.block_sparse.penalties import Penalties, on_cells, on_differences
 from sparsebeam_cli.estimators.mu import Mu, absolute
 from sparsebeam_cli.estimators.options import Options
@@ -38,6 +39,15 @@ class Penalised(Options):
     @property
     def couples_bins(self) -> bool:
         return self.broadband
+
+    @property
+    def couples_bands(self) -> bool:
+        return self.broadband or self.shares_supports
+
+    @property
+    def shares_supports(self) -> bool:
+        """Whether a few bins of a band are solved, and the others only refitted."""
+        return False
 
     @property
     def mus(self) -> dict[str, float | str]:
@@ -84,21 +94,13 @@ class TotalVariation(Penalised):
 class FusedLasso(TotalVariation):
     mu_1: Mu = "auto"
 
+    @property
+    def shares_supports(self) -> bool:
+        return not self.broadband and self.mu_1 == self.mu_tv == "auto"
+
     def penalties(self, grid: Grid) -> Penalties:
         with_cells = absolute(self.mu_1, 1.0) != 0
         return on_differences(grid, self.order, with_cells)
-
-
-def unit_columns(model: Propagation, frequency_hz: Real) -> tuple[Complex, Complex]:
-    """A, (F, M, N), and the pressure at the reference for a unit coefficient, (F, N).
-
-    Point sources keep their own phase, so that a surface that vibrates in phase is a flat block.
-    """
-    to_pressure = 1 / model.column_norms(frequency_hz) + 0j
-    if not model.plane_waves:
-        for row, one_hz in zip(to_pressure, frequency_hz, strict=True):
-            row *= np.sign(model.to_reference(one_hz))
-    return model.transfer(frequency_hz) * to_pressure[:, None], to_pressure
 
 
 def minimum_norm(problem: Problem, options: LeastSquares | Tikhonov) -> list[Estimate]:
@@ -132,9 +134,13 @@ def minimum_norm(problem: Problem, options: LeastSquares | Tikhonov) -> list[Est
 
 def penalised(problem: Problem, options: Penalised) -> list[Estimate]:
     """Every prior with a sum of norms. With `broadband`, a row of X spans all the bins."""
-    from sparsebeam_cli.estimators.block_sparse.fit import fit  # numba is slow to import
+    # numba is slow to import.
+    from sparsebeam_cli.estimators.block_sparse.bands import fit_by_scans
+    from sparsebeam_cli.estimators.block_sparse.fit import fit
 
     spectra, model = problem.spectra, problem.model
+    if problem.is_band and options.shares_supports:
+        return fit_by_scans(problem, options)
     groups = options.groups(len(spectra.frequency_hz), model)
     transfer, to_pressure = unit_columns(model, spectra.frequency_hz)
     prior = options.penalties(problem.grid)
@@ -145,8 +151,7 @@ def penalised(problem: Problem, options: Penalised) -> list[Estimate]:
         for rows, explained, scale in zip(
             fitted.rows, fitted.explained, to_pressure[bins], strict=True
         ):
-            field = RowField(fitted.cells, rows * scale[fitted.cells, None])
-            power = np.zeros(problem.grid.size)
-            power[field.cells] = np.vecdot(field.rows, field.rows).real
-            estimates.append(Estimate(power, {**fitted.diagnostics, "explained": explained}, field))
+            pressures = rows * scale[fitted.cells, None]
+            diagnostics = fitted.diagnostics | {"explained": explained}
+            estimates.append(estimate_of(problem.grid, fitted.cells, pressures, diagnostics))
     return estimates

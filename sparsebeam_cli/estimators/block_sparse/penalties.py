@@ -135,7 +135,7 @@ def on_differences(grid: Grid, order: int, with_cells: bool) -> Penalties:
     if grid.kind == "points" and order > 1:
         rows = _below_diagonal(grid.size, *_graph_differences(grid, order))
     else:
-        runs = grid.edges if order == 1 else _runs_along_axes(grid, order + 1)
+        runs = grid.edges if order == 1 else runs_along_axes(grid, order + 1)
         stencil = [(-1.0) ** (order - k) * comb(order, k) for k in range(order + 1)]
         counts = np.full(len(runs), order + 1)
         rows = _below_diagonal(grid.size, counts, runs.ravel(), np.tile(stencil, len(runs)))
@@ -143,7 +143,7 @@ def on_differences(grid: Grid, order: int, with_cells: bool) -> Penalties:
     return Penalties(grid, rows, (1 - fusion) * with_cells, fusion, order)
 
 
-def _runs_along_axes(grid: Grid, length: int) -> Index:
+def runs_along_axes(grid: Grid, length: int) -> Index:
     """Every `length` successive cells along an axis, (any, length)."""
     index = np.arange(grid.size).reshape(grid.shape)
     runs = [np.empty((0, length), int)]

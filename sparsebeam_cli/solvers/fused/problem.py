@@ -6,6 +6,7 @@ X has a row for each of N cells, which holds that cell's R values in each of F b
 row is its 2-norm. Solvers hold X as real numbers, (N, C) with C = 2 F R.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -40,6 +41,9 @@ class Solution(NamedTuple):
     def values(self) -> Complex:
         """X as complex numbers, (N, F R)."""
         return self.x.view(complex)
+
+
+Solver = Callable[[FusedProblem, float, Solution | None], Solution]  # to a gap, from a start
 
 
 def beam_power(transfer: Complex, data: Complex) -> Real:

@@ -27,7 +27,7 @@ class Subproblem(NamedTuple):
 def restrict(statement: FusedProblem, working: Mask) -> Subproblem:
     transfer, data, all_rows, weights, ridge, order = statement
     cells = working.nonzero()[0] if order is None else order[working[order]]
-    rows, target, share = _restricted_rows(all_rows, weights, cells, len(working))
+    rows, target, share = restricted_rows(all_rows, weights, cells, len(working))
     if order is not None or len(cells) < len(working):
         transfer = transfer.take(cells, axis=2)
     starts, _, coefficients = rows
@@ -36,7 +36,7 @@ def restrict(statement: FusedProblem, working: Mask) -> Subproblem:
 
 
 @compiled
-def _restricted_rows(
+def restricted_rows(
     rows: Rows, weights: Real, chosen: Index, n_cells: int
 ) -> tuple[Rows, Index, Real]:
     """A row that keeps only one of its cells is added to that cell's diagonal row."""
