@@ -2,7 +2,7 @@
 
     python -m benchmarks.channel_faults [FIRST_SEED [SCENES]]
 
-The constants were set on seeds below 100,000. Each scene is judged clean and with one fault.
+The constants were set on seeds below 110,000. Each scene is judged clean and with one fault.
 """
 
 import re
@@ -67,7 +67,7 @@ def trials(seeds):
         yield scene, fault, *outcome(mics_m, faulty, fault, channels, factor)
 
 
-def main(first=100_000, count=2000):
+def main(first=110_000, count=2000):
     tally = defaultdict(Counter)
     for (_, condition, signal, n_mics), fault, result, _ in trials(range(first, first + count)):
         tally[fault, "all"][result] += 1

@@ -145,7 +145,8 @@ def _said(faults: list[Fault], channels: Index) -> str:
     if inverted := [each.channels[0] for each in faults if each.kind == "inverted"]:
         parts.append(f"{subject(channels[inverted])} inverted")
     if skewed := [each for each in faults if each.kind == "skewed"]:
-        amounts = listed(f"{1e3 * each.late_s:+.2g}" for each in skewed)
+        late_ms = [f"{1e3 * each.late_s:+.2g}" for each in skewed]
+        amounts = listed(late_ms if len(set(late_ms)) > 1 else late_ms[:1])
         named = channels[[at for each in skewed for at in each.channels]]
         parts.append(f"{subject(named)} skewed by {amounts} ms")
     return " and ".join(parts)

@@ -69,11 +69,8 @@ def check_wiring(fields: Fields, waves: Wavefronts) -> Wiring:
         return bool(misfit.mean() > _SCRAMBLED * (as_copies + _ORDINARY))
 
     tried = (_all_faults if n_mics <= _MOST_TRIED else _faults_against)(observed, waves, path)
-    if as_copies < np.inf:
-        # An echo or a second source also turns neighbours alike, but by less than half a period.
-        least_s = 0 if is_scrambled(misfit) else np.pi * waves.radius_s / waves.wavenumber[-1]
-        banks = _skews(observed, waves, _banks(n_mics))
-        tried += [faults for faults in banks if abs(faults[0].late_s) > least_s]
+    if is_scrambled(misfit):  # else an echo or a second source may have turned some neighbours
+        tried += _skews(observed, waves, _banks(n_mics))
     if shaded:  # the way round a body is longer, and its echoes turn the phases in its shadow
         tried = [[each for each in faults if not _in_shadow(each, path)] for faults in tried]
     if n_mics <= _MOST_TRIED and misfit.mean() / _BY_DELAYS < as_copies < np.inf:

@@ -32,6 +32,11 @@ class GivenSpectra:
     def __post_init__(self) -> None:
         self.stored()  # refuses the arrays where they are given
 
+    def __repr__(self) -> str:
+        stored = self.stored()
+        counts = len(stored.frequency_hz), stored.n_channels, stored.n_snapshots
+        return "<Spectra: frequencies {}, microphones {}, snapshots {}>".format(*counts)
+
     def stored(self, name: str = "the spectra") -> StoredSpectra:
         given_hz = numbers(self.frequency_hz, "frequency_hz", float)
         frequency_hz = checked_frequencies(given_hz, "frequency_hz", name)
