@@ -219,3 +219,13 @@ def test_a_dipole_axis_alone_gets_a_plane(here):
     save(heard(NOISE, spiral(16), (0.2, 0.1, 1)), spiral(16))
     row = loudest(*TAKE, "--set", "grid.dipole_axis=[0, 0, 1]")
     assert [row["x_m"], row["y_m"], row["z_m"]] == pytest.approx([0.2, 0.1, 1], abs=0.03)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_far_source_on_a_rings_axis_is_not_put_into_the_ring(here, seed):
+    mics_m = ring(6, 0.5)
+    true_m = mics_m + np.random.default_rng(seed).normal(0, 1e-3, mics_m.shape)
+    save(heard(NOISE, true_m, (0.1, 0.15, 5)), mics_m)
+    row = loudest(*TAKE)
+    assert row["elevation_deg"] == pytest.approx(87.9, abs=0.5)
+    assert 10 * np.log10(row["power"] / NOISE.var()) == pytest.approx(0, abs=1.5)

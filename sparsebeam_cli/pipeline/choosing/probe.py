@@ -27,7 +27,10 @@ _CURVING = 0.4  # how far nearness moves a wavefront, against a turn of as many 
 # Places times channels times bins: what a search aims at, and what one bin may take.
 _SEARCHED_ENTRIES, _MOST_ENTRIES = 4e6, 4e7
 _CLIMBERS, _STEPS = 32, 8
-_GAIN_DB = 1.0  # rms
+# The rms errors of a good array: of its gains, its phases, and its positions against its size.
+_GAIN_DB, _PHASE_RAD, _MISPLACED = 1.0, 0.01, 1e-3
+# Near a ring's axis all distances fit about as well, and few sources stand inside an array.
+_INSIDE_NATS = np.log(100)
 
 
 class Sighting(NamedTuple):
@@ -89,6 +92,13 @@ class _Beams:
         beams = (fields.conj().mT @ self.phases(places[each], len(fields)) for each in blocks)
         return np.nan_to_num(np.concatenate([squared(each).sum(axis=(0, 1)) for each in beams]))
 
+    def loss_nats(self, fields: Complex, kept: float) -> float:
+        """How unlikely it is that a good array's own errors leave only this share of an output."""
+        wavenumber = 2 * np.pi * self.frequency_hz / self.model.medium.sound_speed_m_s
+        mean_square = squared(fields).sum(axis=(1, 2)) @ wavenumber**2
+        variance = mean_square * (2 * self.radius_m * _MISPLACED) ** 2 + _PHASE_RAD**2
+        return float(fields.shape[1] * (1 - kept) / (2 * variance))
+
     def climb(self, fields: Complex, places: Real, n_steps: int, curved: bool = True) -> Real:
         """A pattern search from each place; the best one comes first."""
         moves = [(0, -1, 1) if axis < self.dimensions else (0,) for axis in range(3)]
@@ -121,7 +131,10 @@ def find_sightings(
         if found and squared(fields).sum() < _WEAKEST * found[0].output:
             break
         place = _loudest(beams, fields)
-        plane = beams.climb(fields, beams.bounded(place * [1, 1, 1, 0]), 2 * _STEPS, curved=False)
+        # From inside a ring, the same delays belong to a plane wave that is nearer to its axis.
+        radii = 1 / place[0, 3] - 1
+        starts = place * np.outer([1, radii / np.hypot(radii, 1)], [1, 1, 1, 0])
+        plane = beams.climb(fields, beams.bounded(starts), 2 * _STEPS, curved=False)[:1]
         output, plane_output = beams.outputs(fields, np.r_[place, plane]).tolist()
         if found and output < _WEAKEST * found[0].output:
             break
@@ -135,6 +148,9 @@ def find_sightings(
         level_fit = float(1 - left.var() / (levels.var() + 1e-12))
         nats = len(levels) * float(levels.var()) * level_fit / (2 * (_GAIN_DB / 4.343) ** 2)
         found.append(Sighting(direction, distance_m, output, plane_output, level_fit, nats))
+        nats += beams.loss_nats(fields, plane_output / (output or 1))
+        if radii < 1 and nats < _INSIDE_NATS:
+            found[-1] = Sighting(plane[0, :3] @ axes, np.inf, plane_output, plane_output, 0, 0)
         # As in CLEAN-SC, all that is coherent with the source goes with it.
         signal = fields.conj().mT @ beams.phases(place, n_bins)
         signal /= np.linalg.norm(signal, axis=1, keepdims=True) + 1e-30
