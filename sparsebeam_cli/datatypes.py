@@ -215,6 +215,7 @@ class FittedPlaces:
     misfit: float
     needed_nats: float
     n_bins: int  # that were fitted together
+    is_blurred: bool = False  # by turbulence, or by the sources' own size
     points: Real | None = None  # (K, 3), as `Grid.points`, but at `distance_m` where that is told
     by_onsets: bool = False  # their number is then not bounded by that of the microphones
 

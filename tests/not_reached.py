@@ -5,30 +5,24 @@ They must fail: once one passes, take it out of this table and its limit out of 
 
 _BY_LIMIT = {
     "Coherent sources leave too few values of a wavefront to be tested on": [
-        *(f"test_four_microphones_show_two_sources_in_phase[{seed}-1]" for seed in range(4)),
         "test_two_loudspeakers_with_one_signal_are_two_rows_in_a_band[4-tone]",
         "test_two_loudspeakers_with_one_signal_are_two_rows_in_a_band[4-noise]",
         "test_delay_and_sum_does_not_take_three_coherent_sources_for_noise[1]",
-        "test_one_snapshot_of_a_wide_source_is_not_taken_for_noise[20]",
         "test_one_snapshot_of_a_wide_source_is_not_taken_for_noise[40]",
     ],
     "One snapshot of a diffuse field passes too often": [
         "test_one_snapshot_of_noise_seldom_lists_a_source[True]",
-        "test_noise_alone_lists_nothing[cbf-1-diffuse]",
     ],
     "Bins beside a loud, narrow sound are spoilt by its leakage": [
-        "test_mismatched_microphones_keep_a_faint_tone_in_a_narrow_band",
         "test_a_mismatched_line_does_not_take_a_low_sound_for_a_diffuse_field[bbf]",
         "test_random_recordings_have_the_right_rows[ibf-seeds0]",
         "test_random_recordings_have_the_right_rows[bbf-seeds1]",
     ],
-    "An extended source is several points, and close points in a row are one line": [
+    "An extended source is several points": [
         "test_a_talker_who_moves_within_a_frame_is_one_row",
         "test_an_in_phase_patch_of_many_wavelengths_is_one_row",
-        "test_a_small_array_lists_more_sources_than_half_its_microphones",
         "test_the_airfoil_s_strongest_points_are_on_its_trailing_edge[ibf]",
         "test_the_airfoil_s_strongest_points_are_on_its_trailing_edge[sbl]",
     ],
-    "Only some of a band's bins are searched": ["test_a_band_finds_a_source_that_no_few_bins_show"],
 }
 NOT_REACHED = {test: limit for limit, tests in _BY_LIMIT.items() for test in tests}

@@ -6,22 +6,24 @@ import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, FittedBin, Index, Mask, Real, Spectra
 from sparsebeam_cli.fitting.data import Noise, likelihood_data, passbands, spread_bins
-from sparsebeam_cli.fitting.places import SAME_PLACE, Sorted, sort_out
+from sparsebeam_cli.fitting.places import Sorted, sort_out
 from sparsebeam_cli.fitting.starts import starts_for
 from sparsebeam_cli.fitting.tabulated import sources_for
 from sparsebeam_cli.fitting.wavefronts import Sources
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.likelihood import estimates, moves
 from sparsebeam_cli.solvers.likelihood.model import Data, Fit, Model
+from sparsebeam_cli.solvers.likelihood.point_sets import SAME_PLACE
 from sparsebeam_cli.solvers.likelihood.proposals import Candidates
 from sparsebeam_cli.solvers.likelihood.scoring import refine
 from sparsebeam_cli.solvers.likelihood.search import Found, find_sources
-from sparsebeam_cli.solvers.likelihood.selection import measure_null, scan
+from sparsebeam_cli.solvers.likelihood.selection import coherent_pairs, measure_null, scan
 from sparsebeam_cli.solvers.matrices import diagonal, squared_overlaps
 from sparsebeam_cli.solvers.row_blocks import row_blocks
 
 # Bins times channels in the search. It sets the cost, and more gains little on the field benchmark.
-_SEARCHED_ENTRIES, _FEWEST_BINS = 480, 6
+_SEARCHED_ENTRIES, _SEARCHED_BINS = 480, (6, 32)
+_FAINT_FACTOR = 32  # times as many where those show nothing: a sound that is 7.5 dB fainter
 _SAMPLED_PLACES = 200  # to measure the scatter of the outputs within a tenth
 _SAMPLED_CELLS = 16  # for the noise in a typical beam
 
@@ -60,11 +62,18 @@ def fit_band(
         data, sources = data_of(searched)
         columns = starts.model.transfer(sources.frequency_hz, single=True)
         sample = columns[..., starts.sample(_SAMPLED_PLACES)].copy()
-        candidates = Candidates(columns, sample, wanted, sources.along_the_grid, starts.n_beams)
+        free = sources.along_the_grid.copy()
+        free[:, 2] |= (starts.cells < 0) & (not grid.plane_waves)  # at any distance
+        candidates = Candidates(columns, sample, wanted, free, starts.n_beams)
         return find_sources(data, candidates), sources, candidates
 
-    searched = spread_bins(problem.spectra, max(_SEARCHED_ENTRIES // n_mics, _FEWEST_BINS))
+    searched = spread_bins(
+        problem.spectra, int(np.clip(_SEARCHED_ENTRIES // n_mics, *_SEARCHED_BINS))
+    )
     found, sources, candidates = search(searched)
+    if not len(found.fit.model.origins) and n_bins >= 2 * len(searched):
+        searched = spread_bins(problem.spectra, _FAINT_FACTOR * len(searched))
+        found, sources, candidates = search(searched)
     is_tone = _loud_tones(problem.spectra)[searched]
     if is_tone.any() and not is_tone.all():
         # In its few bins, a tone from elsewhere can pass for the error of a faint noise.
@@ -75,8 +84,13 @@ def fit_band(
         if not len(match) or np.any(match.max(axis=1, initial=0) < SAME_PLACE):
             rest = search(searched[~is_tone])[0].fit
             fit = Fit(found.fit.data, moves.joined(tones.model, rest.model, is_tone))
-            found = found._replace(fit=fit, null=measure_null(fit, scan(fit, candidates.sample)))
-    kinds = sort_out(problem.model, sources, found, candidates.needed_nats, allowed, n_bins)
+            found = found._replace(
+                fit=fit, null=measure_null(fit, scan(fit, candidates.sample).ratios)
+            )
+    coherent = coherent_pairs(found.fit)
+    kinds = sort_out(
+        problem.model, sources, found, candidates.needed_nats, allowed, n_bins, coherent
+    )
     some_cells = candidates.columns[..., on_grid[:: 1 + len(on_grid) // _SAMPLED_CELLS]]
 
     bins, amplitudes, noises = [], [], [np.zeros((0, n_mics, n_mics), complex)]
@@ -85,8 +99,9 @@ def fit_band(
         fit = found.fit
         if not n_bins == len(searched) == len(nearest):
             fit = _levels(data_of(block)[0], fit, nearest)
-        bins += _fitted_bins(fit, kinds, some_cells[nearest])
-        rows = estimates.amplitudes(fit)[:, kinds.listed]
+        csm = estimates.source_csm(fit, coherent)
+        bins += _fitted_bins(fit, csm, kinds, some_cells[nearest])
+        rows = estimates.amplitudes(fit, csm)[:, kinds.listed]
         amplitudes.append(rows * np.sqrt(fit.data.scale)[:, None, None])
         if keep_noise:
             noises.append(estimates.noise_csm(fit, ~kinds.listed))
@@ -113,9 +128,9 @@ def _levels(data: Data, searched: Fit, nearest: Index) -> Fit:
     return refine(Fit(data, model), thorough=True)[0]
 
 
-def _fitted_bins(fit: Fit, kinds: Sorted, some_cells: Complex) -> list[FittedBin]:
+def _fitted_bins(fit: Fit, csm: Complex, kinds: Sorted, some_cells: Complex) -> list[FittedBin]:
     columns, scale = fit.wavefronts.columns, fit.data.scale
-    csm, seen = estimates.source_csm(fit), fit.whitener @ some_cells
+    seen = fit.whitener @ some_cells
     heard = (csm * (columns.mT @ columns.conj())).real / columns.shape[1]
 
     def power_of(sources: Mask) -> Real:

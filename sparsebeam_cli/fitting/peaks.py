@@ -36,11 +36,11 @@ def judge_peaks(problem: Problem, points: Real) -> tuple[Mask, float] | None:
     data = likelihood_data(problem, steering)
     fit = Fit(data, moves.least_squares(data, columns))
     judged = Judged.of(fit, candidates, may_cohere=True)
-    nats = judged.surprises.diagonal()
+    nats = judged.surprises
     if problem.background is not None or nats.max() < 2 * candidates.needed_nats:
         return None
     # One snapshot cannot tell what a blurred peak leaves from noise, and that hides the weak ones.
     if data.n_snapshots < 2 and nats.min() < candidates.needed_nats:
         return None
-    excess = least_excess(judged.null.own.n_band, candidates.needed_nats)
+    excess = least_excess(judged.null.n_band, candidates.needed_nats)
     return nats > candidates.needed_nats, excess * float(np.mean(data.scale * judged.beam_noise))

@@ -10,7 +10,8 @@ from sparsebeam_cli.fitting.wavefronts import PROBES, Sources
 from sparsebeam_cli.physics.peaks import points_of
 from sparsebeam_cli.physics.propagation import Propagation
 from sparsebeam_cli.solvers.likelihood import estimates
-from sparsebeam_cli.solvers.likelihood.model import Fit
+from sparsebeam_cli.solvers.likelihood.model import HALO, Fit
+from sparsebeam_cli.solvers.likelihood.point_sets import SAME_PLACE
 from sparsebeam_cli.solvers.likelihood.proposals import DYNAMIC_RANGE
 from sparsebeam_cli.solvers.likelihood.search import Found
 from sparsebeam_cli.solvers.likelihood.selection import least_excess, main_signals
@@ -22,7 +23,6 @@ _ECHO_OFFSET = 0.5
 _ECHO_COHERENCE = 0.1  # an echo that is half a Hann block late has 0.03
 _LATE_MATCH = 0.17  # of coherence at one delay. Below it real talkers go, on the talkers' benchmark
 _ECHO_DELAY_S = 1e-3  # from here on the ear too gives a sound the place of its first arrival
-SAME_PLACE = 0.96  # the squared overlap of wavefronts that differ by a tenth of Rayleigh's limit
 _CANCELLING = 0.5  # of the power that two points would have if they were incoherent
 _NEIGHBOURS = 2.0  # beams, as one that is steered 60 degrees off the axis is twice as wide
 TOLD_DISTANCE = 0.15  # the largest relative error of a distance that is listed
@@ -41,12 +41,13 @@ def sort_out(
     needed_nats: float,
     allowed: Mask,
     n_bins: int,
+    coherent: Mask,
 ) -> Sorted:
     fit, model, grid = found.fit, found.fit.model, sources.grid
     positions_m = sources.positions(model.origins, model.offsets[:, None, :3] + PROBES)
     on = project(grid, sources.starts, model.origins, positions_m)
     inside = on.inside & allowed[on.cells]
-    powers = fit.data.scale @ diagonal(model.source_csm).real
+    powers = fit.data.scale @ diagonal(estimates.source_csm(fit, coherent)).real
     unit = unit_norm(fit.wavefronts.columns)
     overlaps = (unit.conj().mT @ unit).mean(axis=0)
     echoes = _echoes(fit, sources, on.off)
@@ -66,7 +67,7 @@ def sort_out(
     is_off = (range_errors[:, None] < TOLD_DISTANCE) & (not grid.plane_waves)
     pairs = np.ix_(listed, listed)
     sampling = 1 / (fit.data.n_snapshots * fit.data.n_looks)
-    least = least_excess(found.null.own.n_band, needed_nats)
+    least = least_excess(found.null.n_band, needed_nats)
     places = FittedPlaces(
         on.bounded[listed],
         _propagated(on.coordinates, errors.offsets)[listed],
@@ -76,9 +77,10 @@ def sort_out(
         _gap_snr(fit, sources, positions_m[:, 0], listed) / least,
         errors.powers[listed],
         fit.repetition[main_signals(fit)][listed],
-        misfit=max(1 / found.null.own.n_band - sampling, 0),
+        misfit=max(1 / found.null.n_band - sampling, 0),
         needed_nats=needed_nats,
         n_bins=n_bins,
+        is_blurred=bool(model.noise[:, HALO].any()),
         points=np.where(is_off, positions_m[:, 0], points_of(grid, on.bounded))[listed],
     )
     return Sorted(places, listed, ~inside)

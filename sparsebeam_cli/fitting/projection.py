@@ -50,6 +50,10 @@ def _one(grid: Grid, starts: Starts, origin: int, positions_m: Real) -> tuple[An
     images = [sights, sights - 2 * np.outer(sights @ normal, normal)][
         : 1 + (starts.shape.dimensions < 3)
     ]
+    if starts.shape.dimensions == 1:
+        along = starts.shape.principal_axes[0]
+        images = [sights, 2 * np.outer(sights @ along, along) - sights]
+        images.sort(key=lambda each: -each[0] @ starts.directions[origin])
     onto = _directions if grid.plane_waves else _positions
     options = [(*onto(grid, starts, each, origin), each[0]) for each in images]
     coordinates, misses, sight = min(options, key=lambda option: max(option[1], 1))

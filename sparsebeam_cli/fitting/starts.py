@@ -15,11 +15,11 @@ from sparsebeam_cli.solvers.matrices import squared, unit_norm
 
 # Wavefronts that differ by d radians rms overlap by exp(-d^2). Between starts that are this far
 # apart a source keeps two thirds of its output, and is within the fitter's reach.
-_SPACING_RAD = 0.9
+_SPACING_RAD = 1.1
 _BEAM_RAD = 1.9  # Rayleigh's limit
 _FEWEST_STEPS = 16  # across all directions, for an array that is small against the wavelength
 _MOST_DIRECTIONS = 2500
-_PROBING_MICS = 16
+_PROBING_MICS = 64
 _PROBED_CELLS = 32
 FAR = 1e6  # apertures, from where a wave is plane
 
@@ -77,9 +77,12 @@ def _starts(grid: Grid, model: Propagation, frequency_hz: float) -> Starts:
         points = places_m / far_m if grid.plane_waves else places_m + centre_m
         clear = plane.heights(points, grid.plane_waves) > TOUCHING_M
         is_clear &= clear | ((np.arange(len(clear)) < grid.size) & ~clear[: grid.size].any())
-    kept = np.flatnonzero(is_clear)
-    kept = np.sort(kept[np.unique(_boxes(phases[:, kept] / spacing_rad), return_index=True)[1]])
-    n_beams = len(np.unique(_boxes(phases[:, : grid.size] / _BEAM_RAD)))
+    # Of each box, the grid's cell that is nearest to the middle, or else such a direction.
+    boxes, off_centre = _boxes(phases / spacing_rad)
+    kept = np.lexsort([off_centre, np.arange(len(boxes)) >= grid.size])
+    kept = kept[is_clear[kept]]
+    kept = np.sort(kept[np.unique(boxes[kept], return_index=True)[1]])
+    n_beams = len(np.unique(_boxes(phases[:, : grid.size] / _BEAM_RAD)[0]))
     ranges_m = np.linalg.norm(places_m[kept], axis=1).clip(min=1e-3 * shape.aperture_m)
     return Starts(
         centre_m,
@@ -102,10 +105,12 @@ def _resolution(grid: Grid, model: Measured, frequency_hz: float) -> tuple[float
     return grid.size * float(np.mean(1 / n_alike)), overlaps.sum() > ALIKE * overlaps.size
 
 
-def _boxes(coordinates: Real) -> Index:
-    """A number for the unit box that each of (3, N) points lies in."""
-    indices = np.rint(coordinates - np.median(coordinates, axis=1, keepdims=True)).astype(np.int64)
-    return 2 ** (21 * np.arange(len(indices))) @ indices
+def _boxes(coordinates: Real) -> tuple[Index, Real]:
+    """A number for the unit box that each of (3, N) points lies in, and how far from its middle."""
+    coordinates = coordinates - np.median(coordinates, axis=1, keepdims=True)
+    indices = np.rint(coordinates).astype(np.int64)
+    numbers = 2 ** (21 * np.arange(len(indices))) @ indices
+    return numbers, np.linalg.norm(coordinates - indices, axis=0)
 
 
 def _around(shape: ArrayShape, towards_grid: Real, n_steps: float) -> Real:

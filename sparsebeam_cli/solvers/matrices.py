@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from sparsebeam_cli.datatypes import Complex, Real
 
+_SMALL = 12  # rows, below which halving gains nothing
 _BLOCK = 120_000  # entries worked on at once, so that they stay in the cache
 
 
@@ -28,6 +29,22 @@ def unit_norm(columns: Complex) -> Complex:
 def squared_overlaps(first: Complex, second: Complex) -> Real:
     """|a^H b|^2 / (|a|^2 |b|^2) for each column a of one matrix and b of the other."""
     return squared(unit_norm(first).conj().T @ unit_norm(second))
+
+
+def whitener_of(csm: Complex) -> Complex:
+    """The inverse of the lower Cholesky factor of each of (F, M, M) matrices."""
+    return _inverted(np.linalg.cholesky(csm))
+
+
+def _inverted(lower: Complex) -> Complex:
+    """By halves, as NumPy's own inverse does not know that it is triangular."""
+    if (half := lower.shape[1] // 2) <= _SMALL:
+        return np.linalg.inv(lower)
+    inverse = np.zeros_like(lower)
+    first = inverse[:, :half, :half] = _inverted(lower[:, :half, :half])
+    second = inverse[:, half:, half:] = _inverted(lower[:, half:, half:])
+    inverse[:, half:, :half] = -(second @ lower[:, half:, :half]) @ first
+    return inverse
 
 
 def column_products(left: Complex, right: Complex) -> Real:

@@ -7,23 +7,28 @@ chain is one source, unless the data shows the gaps in it.
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, FittedPlaces, Index, Mask, Real
-from sparsebeam_cli.fitting.places import SAME_PLACE, cancelling
+from sparsebeam_cli.fitting.places import cancelling
 from sparsebeam_cli.physics.peaks import components
+from sparsebeam_cli.solvers.likelihood.point_sets import SAME_PLACE
 from sparsebeam_cli.solvers.matrices import squared
 
 # These were set on the accuracy study's lines and points.
 _EVEN = 10 ** (-6 / 10)  # the least ratio of the powers of one source's points
 _HIDDEN_GAP = 6.0  # in units of the output that would just pass the test
+_BLURRED = 0.8  # the overlap of points a quarter of a beam apart, which a halo can mimic
 _COHERENT = 0.8
 _TAPERED = 10 ** (-9 / 10)  # like _EVEN, along a line, whose ends the fit makes weaker
-_STRAIGHT = 0.08  # a point's distance from a line, over the line's length
+_ALONE = 1.3  # times the spacing of its points
+_STRAIGHT = 0.13  # a point's distance from a line, over the line's length
 
 
 def groups_of(places: FittedPlaces, csm: Complex, n_axes: int) -> list[Index]:
     """The points of each row, for the (K, K) CSM of their sound at the reference."""
     powers, overlaps = csm.diagonal().real, squared(places.overlaps)
     even = np.minimum.outer(powers, powers) > _EVEN * np.maximum.outer(powers, powers)
-    together = cancelling(places, csm) | even & (overlaps > SAME_PLACE)
+    alike = even | (places.cells[:, None] == places.cells)
+    together = cancelling(places, csm) | alike & (overlaps > SAME_PLACE)
+    together |= places.is_blurred & (overlaps > _BLURRED)
     together |= (places.coordinates[:, None] == places.coordinates).all(axis=2)  # in one cell
     coherent = abs(csm) > _COHERENT * np.sqrt(np.outer(powers, powers))
     coherent &= np.isfinite(places.gap_snr)
@@ -50,7 +55,13 @@ def _lines(coordinates: Real, powers: Real, bridged: Mask, fewest: int) -> list[
     for members in on_it[np.argsort(-(on_it @ powers), kind="stable")]:
         line = np.flatnonzero(members)
         is_even = np.count_nonzero(powers[line] > _TAPERED * powers[line].max()) >= fewest
-        if is_even and not taken[line].any() and len(components(bridged[np.ix_(line, line)])) == 1:
+        # In a lattice of sources, every row has others as near as its own points are.
+        others = ~members & (powers > _TAPERED * powers[line].max())
+        apart = np.linalg.norm(coordinates[line, None] - coordinates, axis=2)
+        spacing = apart[:, line].max() / (len(line) - 1)
+        is_alone = np.mean(apart[:, others].min(axis=1, initial=np.inf) < _ALONE * spacing) <= 1 / 2
+        is_unbroken = len(components(bridged[np.ix_(line, line)])) == 1
+        if is_even and is_alone and is_unbroken and not taken[line].any():
             lines.append(line)
             taken |= members
     return lines

@@ -23,8 +23,9 @@ def fitted_sources(problem: Problem, bins: Sequence[FittedBin], weights: Real) -
     csms = np.array([each.csm for each in bins])
     csm = np.tensordot(weights, csms, 1)
     powers = csm.diagonal().real
-    unit = powers.max(initial=1e-300)  # the squares of powers could overflow
-    variances = weights**2 @ (np.array([each.errors for each in bins]) / unit) ** 2
+    power_errors = np.array([each.errors for each in bins])
+    unit = np.r_[powers, power_errors.ravel()].max(initial=1e-300)  # their squares could overflow
+    variances = weights**2 @ (power_errors / unit) ** 2
     variances *= np.minimum(places.repetition, len(bins))
     variances += abs(places.shared_variance) * (powers / unit) ** 2
     variances += _window_variance(problem.spectra, weights[:, None] * diagonal(csms).real / unit)

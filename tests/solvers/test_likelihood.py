@@ -9,7 +9,7 @@ from sparsebeam_cli.solvers.likelihood.model import UNCORRELATED, Data, Fit, Wav
 from sparsebeam_cli.solvers.likelihood.proposals import Candidates
 from sparsebeam_cli.solvers.likelihood.scoring import score
 from sparsebeam_cli.solvers.likelihood.search import find_sources
-from sparsebeam_cli.solvers.likelihood.selection import least_excess, surprise
+from sparsebeam_cli.solvers.likelihood.selection import coherent_pairs, least_excess, surprise
 from tests.truth import gaussian
 
 CHANNELS = 16
@@ -87,7 +87,7 @@ def test_sources_within_a_beam_get_their_places_and_powers(seed):
     sines = [0.1, 0.19, -0.6]
     snapshots, signals = scene(np.random.default_rng(seed), sines, [3, 2, 1])
     fit = found_in(snapshots)
-    powers = estimates.source_csm(fit)[0].diagonal().real * fit.data.scale
+    powers = estimates.source_csm(fit, coherent_pairs(fit))[0].diagonal().real * fit.data.scale
     assert sines_of(fit)[np.argsort(-powers)] == pytest.approx(sines, abs=0.01)
     assert -np.sort(-powers) == pytest.approx(np.mean(abs(signals) ** 2, axis=1), rel=0.15)
 

@@ -1,118 +1,141 @@
-"""A start for the fitter: the few ideal points that make up one wavefront.
+"""Which sources emit a signal: one, or several whose fields add up to its wavefront."""
 
-Coherent sources bend each other's beams, so the best place for one of them alone may be none of
-theirs. A beam search therefore keeps several sets of points alive as it adds to them.
-"""
-
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Complex, Index, Real
-from sparsebeam_cli.solvers.likelihood.model import Data
-from sparsebeam_cli.solvers.likelihood.proposals import Candidates
-from sparsebeam_cli.solvers.matrices import diagonal, squared
+from sparsebeam_cli.datatypes import Complex, Mask, Real
+from sparsebeam_cli.solvers.likelihood import moves
+from sparsebeam_cli.solvers.likelihood.model import Fit, Model
+from sparsebeam_cli.solvers.likelihood.point_sets import (
+    Measured,
+    Sets,
+    growing,
+    measure,
+    set_of,
+    shrunk,
+)
+from sparsebeam_cli.solvers.likelihood.proposals import DYNAMIC_RANGE, Candidates
+from sparsebeam_cli.solvers.likelihood.selection import FALSE_ALARM_NATS, surprise
+from sparsebeam_cli.solvers.likelihood.wavefront_test import margin, spare
+from sparsebeam_cli.solvers.matrices import squared
 
 # These steer the search and not the test. They were set on the accuracy study's coherent scenes.
-_ENTRIES, _FEWEST_SETS = 192, 4  # sets times channels
-_BRANCHES, _STEPS, _BINS = 3, 6, 3
-_MOST_POINTS = 12
-_MOST_OWED = 4.0  # times the surprise that one source needs
-_LONGEST_STEP = 0.6  # of a wavefront, in radians rms
-_SAME_PEAK = 0.6  # an overlap
+_SET_ENTRIES, _FEWEST_SETS = 96, 4  # sets times channels
+_BIN_ENTRIES, _MOST_BINS = 64, 4  # bins times channels, where more would only repeat the error
+_FIXED = 3.0  # an error over what sampling leaves
+_MOST_POINTS, _MOST_OUTSIDE = 12, 2
+_PATIENCE = 0.6, 3.0  # in surprises that a source needs; and more, times the share that is left
 
 
-class Sets(NamedTuple):
-    origins: Index  # (B, K)
-    offsets: Real  # (B, K, D)
-    columns: Complex  # (B, F, M, K)
-    misfits: Real  # (B,), the share of the wavefront that each leaves
-
-    def take(self, chosen: Index) -> "Sets":
-        return Sets(
-            self.origins[chosen], self.offsets[chosen], self.columns[chosen], self.misfits[chosen]
-        )
+class _Doubt(NamedTuple):
+    signals: Mask  # (J,); one, unless nothing tells them apart
+    waves: Complex  # (F, M)
+    noise: Complex  # (F, M, M), their sampling covariance
+    n_bins: int  # to search in
+    from_scratch: bool  # or only beside the sources that it has
 
 
-def fewest_points(
-    data: Data, candidates: Candidates, waves: Complex, noise: Real
-) -> tuple[Index, Real]:
-    """The origins and offsets that describe (F, M) wavefronts most briefly; there may be none.
+def regrouped(fit: Fit, candidates: Candidates, beam_noise: Real) -> Model | None:
+    """With several points for each signal whose wavefront calls for them; None if none does."""
+    model, data, replaced, groups = fit.model, fit.data, np.zeros_like(fit.model.emits), []
+    fields = fit.wavefronts.columns @ model.mixing
+    for doubt in _doubts(fit, candidates, beam_noise):
+        others = fields[..., ~doubt.signals]
+        measured = measure(data, doubt.waves, others, doubt.noise, doubt.n_bins)
+        if group := _group(model, doubt, measured, candidates):
+            replaced |= model.emits & doubt.signals
+            groups.append((group, doubt.waves, others))
+    model = moves.without_emissions(model, replaced)
+    for group, waves, others in groups:
+        points = group.origins[0], group.offsets[0], group.free[0]
+        model = moves.with_group(data, model, *points, waves, others)
+    return model if groups else None
 
-    `noise`, (F,), is the share of each that is known to be sampling noise.
-    """
-    n_channels = waves.shape[1]
-    bins = np.sort(np.argsort(noise, kind="stable")[:_BINS])
-    waves = waves[bins] / np.linalg.norm(waves[bins], axis=1, keepdims=True)
-    least = max(noise[bins].mean(), data.lower.max(axis=1).min() / n_channels)
-    nothing = np.zeros((1, 0), int), np.zeros((1, 0, candidates.free.shape[1]))
-    sets = best = Sets(*nothing, np.zeros((1, *waves.shape, 0), complex), np.ones(1))
-    shortest = length = used = 0.0
-    while sets.origins.shape[1] < _MOST_POINTS and sets.misfits[0] > 2 * least:
-        before, used = sets.misfits[0], used + 1 + candidates.free[0].sum() / 2
-        if used > n_channels - 1 or length - shortest > _MOST_OWED * candidates.needed_nats:
+
+def _doubts(fit: Fit, candidates: Candidates, beam_noise: Real) -> Iterator[_Doubt]:
+    data, model, (n_channels, count) = fit.data, fit.model, fit.fields.shape[1:]
+    if not count or data.n_snapshots < count + 1:
+        # In more bins than this search would use, the fit has the better evidence.
+        if not count or data.n_looks <= _MOST_BINS:
+            left, values, _ = np.linalg.svd(data.factor, full_matrices=False)
+            rest = np.sum(values[:, 1:] ** 2, axis=1) / n_channels
+            noise = np.multiply.outer(rest / max(data.n_snapshots - 1, 1), np.eye(n_channels))
+            if np.median(rest) < 1 / 4:
+                waves = left[..., 0] * values[:, :1]
+                yield _Doubt(np.ones(count, bool), waves, noise, _MOST_BINS, True)
+        return
+    powers = data.scale[:, None] * model.powers
+    errors = squared(fit.errors_by_signal[:, count:]).mean(axis=1) / fit.variance[:, None]
+    is_fixed = np.vecdot(powers.T, np.log(errors.T / _FIXED + 1e-100)) > 0
+    is_mapped = candidates.wanted[model.origins] @ model.emits
+    doubted = is_mapped & (is_fixed | _shows_a_copy(fit, candidates, beam_noise))
+    # A shape can stand in for a second point.
+    is_shaped = (model.free & ~candidates.free[model.origins]).any(axis=1) @ model.emits
+    loudest = [powers.sum(axis=0).argmax(), (powers.sum(axis=0) * is_mapped).argmax()]
+    doubted[loudest] |= ((errors > _FIXED).any(axis=0) | is_shaped)[loudest]
+    for signal in np.flatnonzero(doubted):
+        n_bins = min(_BIN_ENTRIES // n_channels, _MOST_BINS) if is_fixed[signal] else 2 * _MOST_BINS
+        # Where a spectrum slopes within a bin, the smear does not average out.
+        noise = fit.noise_csm * fit.variance[:, None, None] + fit.held.smear
+        waves = fit.measured_waves[..., signal]
+        yield _Doubt(np.arange(count) == signal, waves, noise, n_bins, signal in loudest)
+
+
+def _shows_a_copy(fit: Fit, candidates: Candidates, beam_noise: Real) -> Mask:
+    """(J,): whether a beam holds more of a signal's error than sampling would leave in it."""
+    filters = (fit.errors_by_signal.conj().mT @ fit.whitener).astype(np.complex64)
+    outputs = squared(filters @ candidates.columns) * (beam_noise / fit.variance)[:, None, None]
+    ratios = outputs.mean(axis=0)[:, candidates.wanted].max(axis=1, initial=0)
+    return surprise(ratios, fit.data.n_looks) > candidates.needed_nats
+
+
+def _group(model: Model, doubt: _Doubt, measured: Measured, candidates: Candidates) -> Sets | None:
+    own, is_one = model.emits @ doubt.signals, doubt.signals.sum() == 1
+    present = best = set_of(measured, model, own)
+    is_shaped = (present.free & ~candidates.free[present.origins]).any()
+    hides_none = present.misfits[0] < DYNAMIC_RANGE
+    if is_one and not hides_none and (is_shaped or not doubt.from_scratch):
+        best = _fewest(present, growing(measured, candidates, present, 1), measured, candidates)
+    if doubt.from_scratch and (is_shaped or not hides_none):
+        start = set_of(measured, model, np.zeros_like(own))
+        width = max(_SET_ENTRIES // measured.size, _FEWEST_SETS)
+        larger = growing(measured, candidates, start, width)
+        start = next(larger).take([0]) if is_one else start
+        ideal = _fewest(start, larger, measured, candidates, _PATIENCE)
+        while ideal.origins.size > 2:
+            fewer = shrunk(measured, ideal).take([0])
+            if not fewer.is_sound[0] or margin(ideal, fewer, measured, candidates) > 0:
+                break
+            ideal = fewer
+        simple, rich = sorted([ideal, best], key=lambda each: -spare(each, measured, 1))
+        best = rich if margin(rich, simple, measured, candidates) > 0 else simple
+    is_better = is_one or best.misfits[0] < present.misfits[0]
+    return best if best is not present and best.origins.size > 1 and is_better else None
+
+
+def _fewest(
+    best: Sets,
+    larger: Iterator[Sets],
+    measured: Measured,
+    candidates: Candidates,
+    patience: tuple[float, float] = (0, 0),
+) -> Sets:
+    """The set that no larger one beats. Points hide one another, so it looks past a few."""
+    last, n_bins = best, len(measured.bins)
+    while (
+        last.origins.size < _MOST_POINTS
+        and spare(last, measured, n_bins) > n_bins
+        and last.misfits[0] > 1.5 * measured.noise.mean()
+        and np.count_nonzero(~candidates.wanted[last.origins]) < _MOST_OUTSIDE
+    ):
+        sets = next(larger)
+        last = sets.take([int(sets.is_sound.argmax())])
+        nats = margin(last, best, measured, candidates)
+        owed = candidates.needed_nats * (patience[0] + patience[1] * best.misfits[0])
+        if nats > 0 and last.is_sound[0]:
+            best = last
+        elif nats + FALSE_ALARM_NATS + np.log(2) < -owed:
             break
-        sets = _fitted(data, candidates, bins, waves, _branched(sets, candidates, bins, waves))
-        distinct = np.unique(np.log(sets.misfits + least / 10).round(2), return_index=True)[1]
-        sets = sets.take(distinct[: max(_ENTRIES // n_channels, _FEWEST_SETS)])
-        gain = (n_channels - used) * np.log(before / max(sets.misfits[0], least))
-        length += np.log(candidates.n_beams) + 2 - gain
-        if length < shortest:
-            shortest, best = length, sets
-    return best.origins[0], best.offsets[0]
-
-
-def _branched(sets: Sets, candidates: Candidates, bins: Index, waves: Complex) -> Sets:
-    """Each set with one more point, at each of the few places that would explain most."""
-    columns = candidates.columns[bins]
-    basis = np.linalg.qr(sets.columns).Q.astype(np.complex64)
-    left = waves[..., None] - basis @ (basis.conj().mT @ waves[..., None])
-    sizes = squared(columns).sum(axis=1)
-    beside = (sizes - squared(basis.conj().mT @ columns).sum(axis=2)).clip(min=1e-3 * sizes)
-    gains = (squared(left.conj().mT.astype(np.complex64) @ columns)[:, :, 0] / beside).sum(axis=1)
-    gains *= np.where(candidates.wanted, 1, 0.5)
-    unit, added = columns[-1] / np.sqrt(sizes[-1]), []
-    for _ in range(_BRANCHES * (1 if sets.origins.size else 2)):
-        added.append(gains.argmax(axis=1))
-        gains *= squared(unit[:, added[-1]].conj().T @ unit) < _SAME_PEAK
-    sets = sets.take(np.tile(np.arange(len(gains)), len(added)))
-    origins = np.c_[sets.origins, np.concatenate(added)]
-    return sets._replace(origins=origins, offsets=np.pad(sets.offsets, [(0, 0), (0, 1), (0, 0)]))
-
-
-def _fitted(data: Data, candidates: Candidates, bins: Index, waves: Complex, sets: Sets) -> Sets:
-    """Gauss-Newton steps on all sets at once, with the amplitudes projected out."""
-    (n_sets, count), free = sets.origins.shape, candidates.free[sets.origins][..., :3]
-    # As if the amplitudes had the variance of the wavefront, so that no points cancel for free.
-    loading = sets.misfits.min() / waves.shape[1] / 10
-    sets = sets._replace(misfits=np.full(n_sets, np.inf))
-    offsets, step, length = sets.offsets, np.zeros_like(sets.offsets), np.ones(n_sets)
-    for _ in range(_STEPS):
-        flat = data.steering(sets.origins.ravel(), offsets.reshape(n_sets * count, -1), bins)
-        columns, slopes = (
-            np.moveaxis(each.reshape(*waves.shape, n_sets, count, -1), 2, 0) for each in flat[:2]
-        )
-        columns, slopes = columns[..., 0], slopes[..., :3] * free[:, None, None]
-        gram = columns.conj().mT @ columns
-        diagonal(gram)[...] *= 1 + loading
-        unmixer = np.linalg.solve(gram, columns.conj().mT)
-        amplitudes = unmixer @ waves[..., None]
-        left = waves[..., None] - columns @ amplitudes
-        misfits = np.vecdot(waves, left[..., 0]).real.mean(axis=1)
-        jacobian = (slopes * amplitudes[:, :, None]).reshape(*left.shape[:3], -1)
-        jacobian -= columns @ (unmixer @ jacobian)
-        curvature = (jacobian.conj().mT @ jacobian).real.sum(axis=1)
-        diagonal(curvature)[...] += 1e-4 * diagonal(curvature) + misfits[:, None] / 10
-        downhill = (jacobian.conj().mT @ left).real.sum(axis=1)
-        newton = np.linalg.solve(curvature, downhill).reshape(n_sets, count, 3)
-        turn = np.linalg.norm(np.vecdot(newton[:, None], slopes[:, -1]), axis=1)
-        turn = (turn / np.linalg.norm(columns[:, -1], axis=1)).max(axis=1)
-        better = misfits < sets.misfits
-        step[better, :, :3] = newton[better]
-        length = np.where(better, 1 / np.maximum(turn / _LONGEST_STEP, 1), length / 3)
-        if sets.columns.shape != columns.shape:
-            sets = sets._replace(columns=columns)
-        for kept, tried in zip(sets[1:], (offsets, columns, misfits), strict=True):
-            kept[better] = tried[better]
-        offsets = sets.offsets + length[:, None, None] * step
-    return sets
+    return best

@@ -11,12 +11,23 @@ from sparsebeam_cli.solvers.likelihood.selection import main_signals
 from sparsebeam_cli.solvers.matrices import diagonal, squared
 
 
-def source_csm(fit: Fit) -> Complex:
-    """(F, K, K), as in this recording. A source's power includes what its halo scatters."""
-    model = fit.model
+def source_csm(fit: Fit, coherent: Mask) -> Complex:
+    """(F, K, K), as in this recording. A source's power includes what its halo scatters.
+
+    The fit takes signals for independent. What one holds of a louder one is that one's error, and
+    is given back to it where the pair is `coherent`, (J, J).
+    """
+    model, order = fit.model, fit.held.order
     gains = fit.fields @ (model.mixing * model.powers[:, None]).conj().mT
     realised = gains.conj().mT @ fit.residual @ gains
     diagonal(realised)[...] = 0  # the fitted powers are those already
+    if coherent.any():
+        count, pairs = len(coherent), coherent | coherent.T
+        top, gains = fit.panel[:, :count], gains[:, :count].conj().mT
+        own = gains * diagonal(top)[:, None]
+        shared = gains @ (fit.errors[:, :count] * pairs[order[..., None], order[:, None]])
+        given = shared * (1 - fit.column_weights[:, None]) @ (own + shared / 2).conj().mT
+        realised += given + given.conj().mT
     scattered = model.noise[:, HALO] * fit.data.halo.diagonal().mean()
     return (model.source_csm + realised) * (1 + scattered[:, None, None])
 
@@ -27,12 +38,12 @@ def _means(fit: Fit) -> Complex:
     return (model.mixing * model.powers[:, None]) @ (fit.fields.conj().mT @ fit.factor)
 
 
-def amplitudes(fit: Fit) -> Complex:
-    """(F, K, R): the factor of `source_csm` that is nearest to the sources' posterior mean.
+def amplitudes(fit: Fit, csm: Complex) -> Complex:
+    """(F, K, R): the factor of their `csm` that is nearest to the sources' posterior mean.
 
     The mean itself reads low near the noise, as it lacks the posterior's variance.
     """
-    csm, (left, _, right) = source_csm(fit), np.linalg.svd(_means(fit), full_matrices=False)
+    left, _, right = np.linalg.svd(_means(fit), full_matrices=False)
     values, vectors = np.linalg.eigh(csm)
     rows = (vectors * np.sqrt(values.clip(min=0))[:, None]) @ vectors.conj().mT @ left @ right
     return rows * np.sqrt(diagonal(csm).real / (np.vecdot(rows, rows).real + 1e-100))[..., None]
@@ -93,7 +104,7 @@ def _repetition(fit: Fit) -> Real:
     data, noise = fit.data, fit.model.noise
     slopes = fit.whitener @ fit.wavefronts.slopes[..., 0]
     filters = fit.whitener.conj().mT @ slopes
-    scattered = np.vecdot(filters.mT, (fit.scattered.halo @ filters).mT).real
+    scattered = np.vecdot(filters.mT, (fit.held.halo @ filters).mT).real
     share = noise[:, HALO] @ scattered / (squared(slopes).sum(axis=(0, 1)) + 1e-100)
     samples = len(noise) / fit.variance.mean()
     return np.maximum(fit.repetition[main_signals(fit)], share * samples / data.n_eddies)

@@ -17,11 +17,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Index, Mask, Real
-from sparsebeam_cli.solvers.matrices import diagonal, squared
+from sparsebeam_cli.solvers.matrices import diagonal, squared, whitener_of
 
 # Uncorrelated noise; a recording without the sources; a diffuse field; and the halo into which
 # turbulence or a source's own size scatters a share of the sources' power.
 NOISE_TERMS = UNCORRELATED, BACKGROUND, DIFFUSE, HALO = range(4)
+MOST_CANCELLED = 4.0  # points that cancel more are no sources, but the derivatives of one
 
 
 class Wavefronts(NamedTuple):
@@ -79,11 +80,13 @@ class Model(NamedTuple):
         return (self.mixing * self.powers[:, None]) @ self.mixing.conj().mT
 
 
-class Scattered(NamedTuple):
-    """The noise that the sources themselves make. The fitter holds its shape as it moves them."""
+class Held(NamedTuple):
+    """What follows from the sources, but stays as it is while the fitter moves them."""
 
-    smear: Complex  # (F, M, M)
+    smear: Complex  # (F, M, M), the noise that the bins' width makes of them
     halo: Complex  # (F, M, M), at a level of 1
+    order: Index  # (F, J), the signals, the loudest first
+    sounding: Mask  # (F, J), in that order
 
 
 class Fit:
@@ -99,49 +102,51 @@ class Fit:
         data: Data,
         model: Model,
         wavefronts: Wavefronts | None = None,
-        scattered: Scattered | None = None,
+        held: Held | None = None,
     ) -> None:
         self.data, self.model = data, model
+        self.quadratics: dict[bytes, Any] = {}  # the fitter keeps its derivatives here
         self.wavefronts = wavefronts or data.steering(model.origins, model.offsets)
         fields = self.wavefronts.columns @ model.mixing
-        rms = np.sqrt(model.powers)[:, None]
-        csm = (fields * rms**2) @ fields.conj().mT
-        if scattered is None:
-            modes = self.wavefronts.smear @ (model.mixing * rms)[:, None]
+        csm = (fields * model.powers[:, None]) @ fields.conj().mT
+        self._bins = np.arange(len(csm))[:, None]
+        if held is None:
+            modes = self.wavefronts.smear @ (model.mixing * np.sqrt(model.powers)[:, None])[:, None]
             modes = modes.swapaxes(1, 2).reshape(*csm.shape[:2], -1)
-            scattered = Scattered(modes @ modes.conj().mT, csm * data.halo)
-        self.scattered = scattered
-        csm += scattered.smear
+            loudness = model.powers * np.vecdot(fields.mT, fields.mT).real
+            order = np.argsort(-loudness, axis=1, kind="stable")
+            held = Held(
+                modes @ modes.conj().mT, csm * data.halo, order, loudness[self._bins, order] > 0
+            )
+        self.held, self.ranks = held, held.order.argsort(axis=1)
+        csm += held.smear
         diagonal(csm)[...] += model.noise[:, UNCORRELATED, None] * model.channels
         for term in NOISE_TERMS[1:]:
             if model.noise[:, term].any():
                 csm += model.noise[:, term, None, None] * self.noise_shape(term)
         self.csm = csm
-        root = np.linalg.cholesky(csm)
-        self.whitener = np.linalg.inv(root)
-        loudness = model.powers * np.vecdot(fields.mT, fields.mT).real
-        self.order = np.argsort(-loudness, axis=1, kind="stable")  # (F, J), signals by column
+        self.whitener = whitener_of(csm)
+        log_det = -2 * np.log(diagonal(self.whitener).real).sum(axis=1)
         if fields.shape[2]:
-            ordered = np.take_along_axis(self.whitener @ fields, self.order[:, None], axis=2)
+            ordered = self.whitener @ fields[self._bins, :, held.order].mT
             self.whitener = np.linalg.qr(ordered, "complete").Q.conj().mT @ self.whitener
         self.fields = self.whitener @ fields
         self.factor = self.whitener @ data.factor
         self.panel = _cholesky_panel(self.factor, fields.shape[2])  # (F, M, J)
-        self.errors = np.tril(self.panel, -1) * np.take_along_axis(rms > 0, self.order[:, None], 2)
+        self.errors = np.tril(self.panel, -1) * held.sounding[:, None]
         self.error_energy = self.by_signal(np.vecdot(self.errors.mT, self.errors.mT).real)
-        log_det = 2 * np.log(diagonal(root).real).sum(axis=1)
         self._plain_cost = log_det + np.vecdot(self.factor, self.factor).real.sum(axis=1)
 
     def noise_shape(self, term: int) -> Complex | Real:
         """(F, M, M), of any term but the uncorrelated one."""
         shape = {BACKGROUND: self.data.background, DIFFUSE: self.data.diffuse}.get(term)
-        return self.scattered.halo if shape is None else shape
+        return self.held.halo if shape is None else shape
 
     def by_signal(self, by_column: Any) -> Any:
-        """(F, J) values in the order of the signals, from the order of the basis."""
-        values = np.empty_like(by_column)
-        np.put_along_axis(values, self.order, by_column, axis=1)
-        return values
+        """(F, J) or (F, M, J) values in the order of the signals, from the order of the basis."""
+        if by_column.ndim == 2:
+            return by_column[self._bins, self.ranks]
+        return by_column[self._bins, :, self.ranks].mT
 
     def cost(self, weights: Real) -> Real:
         """(F,), in nats for each snapshot, where the signals' errors have these (F, J) weights."""
@@ -176,13 +181,13 @@ class Fit:
         n_channels, count = self.panel.shape[1:]
         if min(self.data.n_snapshots, self.data.factor.shape[2]) < count + 1:
             return np.ones_like(self.error_energy)
-        dof = self.by_signal(np.tile(n_channels - 1.0 - np.arange(count), (len(self.order), 1)))
+        dof = n_channels - 1.0 - self.ranks
         by_chance = (dof + 2 * np.sqrt(dof) + 1) * self.variance[:, None]
         return by_chance / np.maximum(self.error_energy, by_chance)
 
     @cached_property
     def column_weights(self) -> Real:
-        return np.take_along_axis(self.weights, self.order, axis=1)
+        return self.weights[self._bins, self.held.order]
 
     @cached_property
     def residual(self) -> Complex:
@@ -193,25 +198,65 @@ class Fit:
         diagonal(residual)[...] -= 1
         return residual
 
+    @cached_property
+    def _mirrored(self) -> Complex:
+        """(F, M, J): a signal is known only with the noise of its beam, and so that much of its
+        error seems to be coherent with nothing.
+        """
+        noise = (1 - self.model.powers * self.sensitivity)[self._bins, self.held.order]
+        return self.errors * np.sqrt(noise.clip(min=0) * (1 - self.column_weights))[:, None]
+
+    @cached_property
+    def unclaimed(self) -> Complex:
+        """The `residual` without that."""
+        return self.residual - self._mirrored @ self._mirrored.conj().mT
+
     @property
     def _top(self) -> Complex:
         return self.panel[:, : self.panel.shape[2]]
 
-    @property
-    def signals(self) -> Complex:
-        """(F, J, R): each signal's course over the factor's columns, as filtered out."""
-        courses = self.fields.conj().mT @ self.factor
-        return courses / (np.linalg.norm(courses, axis=2, keepdims=True) + 1e-100)
+    @cached_property
+    def cancellation(self) -> float:
+        """The powers of a signal's sources at the array over that of their sum, where greatest."""
+        model, columns = self.model, self.wavefronts.columns
+        if model.emits.shape[0] == model.emits.shape[1]:
+            return 1.0
+        apart = np.vecdot(squared(columns).sum(axis=1)[:, None], squared(model.mixing).mT)
+        together = squared(columns @ model.mixing).sum(axis=1)
+        powers = self.data.scale[:, None] * model.powers + 1e-100
+        return float(np.max(np.vecdot(powers.T, apart.T) / np.vecdot(powers.T, together.T)))
+
+    @cached_property
+    def noise_csm(self) -> Complex:
+        """C without the signals."""
+        fields = self.wavefronts.columns @ self.model.mixing
+        return self.csm - (fields * self.model.powers[:, None]) @ fields.conj().mT
+
+    @cached_property
+    def inverse(self) -> Complex:
+        """Of C."""
+        return self.whitener.conj().mT @ self.whitener
+
+    @cached_property
+    def colouring(self) -> Complex:
+        """The whitener's inverse."""
+        return self.csm @ self.whitener.conj().mT
+
+    @cached_property
+    def measured_waves(self) -> Complex:
+        """(F, M, J): what the channels hold of each signal, as far as no louder one holds it."""
+        return self.by_signal(self.colouring @ self.panel)
 
     @cached_property
     def innovations(self) -> Real:
         """(F, J): the power of each signal that no louder one holds, over the model's."""
         expected = 1 - np.arange(self.panel.shape[2]) / self.data.n_snapshots
-        return self.by_signal(squared(diagonal(self._top)) / expected)
+        mirrored = squared(self._mirrored[:, : len(expected)]).sum(axis=2)
+        return self.by_signal((squared(diagonal(self._top)) - mirrored) / expected)
 
     @cached_property
     def errors_by_signal(self) -> Complex:
-        return np.take_along_axis(self.errors, self.order.argsort(axis=1)[:, None], axis=2)
+        return self.by_signal(self.errors)
 
     @cached_property
     def persistence(self) -> tuple[Real, Real]:
@@ -222,13 +267,10 @@ class Fit:
         smooth across the array moves a source most, so the halo's modes are also judged alone.
         """
         count, model = self.panel.shape[2], self.model
-        colouring = self.csm @ self.whitener.conj().mT
         fields = self.wavefronts.columns @ model.mixing
         signs = self.by_signal(np.sign(diagonal(self._top)))
-        own = diagonal(
-            np.take_along_axis(self.fields, self.order.argsort(axis=1)[..., None], axis=1)
-        )
-        beside = colouring[..., count:]
+        own = self.fields[self._bins, self.ranks, np.arange(count)]
+        beside = self.colouring[..., count:]
         covariance = beside @ beside.conj().mT
         amplitudes = np.sqrt(model.powers)
         shares = amplitudes * self.weights / diagonal(covariance).real.mean(axis=1)[:, None]

@@ -3,9 +3,8 @@
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Index, Mask, Real
-from sparsebeam_cli.solvers.likelihood.model import BACKGROUND, UNCORRELATED, Data, Fit, Model
-from sparsebeam_cli.solvers.likelihood.proposals import Candidates, Proposal
-from sparsebeam_cli.solvers.likelihood.selection import scan
+from sparsebeam_cli.solvers.likelihood.model import BACKGROUND, UNCORRELATED, Data, Model
+from sparsebeam_cli.solvers.likelihood.proposals import Candidates, Proposed
 from sparsebeam_cli.solvers.matrices import diagonal, squared
 
 
@@ -25,22 +24,20 @@ def noise_alone(data: Data, n_offsets: int) -> Model:
     )
 
 
-def with_emissions(fit: Fit, tried: list[Proposal], candidates: Candidates) -> Model:
-    model, (sources, signals, origins) = fit.model, np.transpose(tried)
-    n_sources, n_signals = model.emits.shape
-    origins, own = origins[sources >= n_sources], signals >= n_signals
-    more = [(0, len(origins)), (0, own.sum())]
+def with_sources(model: Model, proposed: Proposed, candidates: Candidates) -> Model:
+    """Each with a signal of its own."""
+    origins, more = proposed.origins, [(0, len(proposed.origins))] * 2
     emits, mixing = np.pad(model.emits, more), np.pad(model.mixing, [(0, 0), *more])
-    emits[sources, signals], mixing[:, sources[own], signals[own]] = True, 1
-    columns = np.concatenate([fit.wavefronts.columns, candidates.columns[..., origins]], axis=2)
-    outputs = scan(fit, columns[..., sources[own]].astype(np.complex64))
+    new = -1 - np.arange(len(origins))
+    emits[new, new] = mixing[:, new, new] = 1
     return model._replace(
         origins=np.r_[model.origins, origins],
         offsets=np.pad(model.offsets, [more[0], (0, 0)]),
         free=np.r_[model.free, candidates.free[origins]],
         emits=emits,
         mixing=mixing,
-        powers=np.c_[model.powers, (outputs.own - 1).clip(min=0) / outputs.sensitivity],
+        powers=np.c_[model.powers, proposed.powers],
+        noise=proposed.noise,
     )
 
 
@@ -85,11 +82,20 @@ def least_squares(data: Data, columns: Complex) -> Model:
 
 
 def with_group(
-    data: Data, model: Model, origins: Index, offsets: Real, free: Mask, waves: Complex
+    data: Data,
+    model: Model,
+    origins: Index,
+    offsets: Real,
+    free: Mask,
+    waves: Complex,
+    others: Complex,
 ) -> Model:
-    """With a new signal that new sources emit, so that it has about these (F, M) wavefronts."""
-    columns = data.steering(origins, offsets).columns
-    amplitudes = (_unmixer(columns) @ (columns.conj().mT @ waves[..., None]))[..., 0] + 1e-9
+    """With a new signal that new sources emit, so that it has about these (F, M) wavefronts,
+    but for what they hold of the (F, M, n) `others`.
+    """
+    columns = np.concatenate([data.steering(origins, offsets).columns, others], axis=2)
+    amplitudes = _unmixer(columns) @ (columns.conj().mT @ waves[..., None])
+    amplitudes = amplitudes[:, : len(origins), 0] + 1e-9
     powers, more = squared(amplitudes).sum(axis=1), [(0, len(origins)), (0, 1)]
     emits, mixing = np.pad(model.emits, more), np.pad(model.mixing, [(0, 0), *more])
     emits[-len(origins) :, -1] = True

@@ -6,14 +6,36 @@ from sparsebeam_cli.solvers.likelihood.model import DIFFUSE, HALO, UNCORRELATED,
 from sparsebeam_cli.solvers.likelihood.scoring import SIGNIFICANT, score
 from sparsebeam_cli.solvers.matrices import diagonal, squared
 
+_TRACE = 1e-12
 _CLIPPED_MEAN = 1 / np.sqrt(2 * np.pi)  # of a standard normal variable that is held at zero or more
+
+
+def with_called_terms(fit: Fit) -> Fit:
+    """The fitter moves only terms that are there, so those that are called for get a trace."""
+    model, noise = fit.model, fit.model.noise.copy()
+    absent = np.flatnonzero(fit.data.upper.any(axis=0) & ~noise.any(axis=0)).tolist()
+    if not (absent and model.powers.any()):
+        return fit
+    unwhitened = fit.whitener.conj().mT @ fit.residual @ fit.whitener
+    for term in absent:
+        shape = fit.noise_shape(term)
+        slope, size = (
+            np.vecdot(shape, each).real.sum(axis=1) for each in (unwhitened, fit.inverse)
+        )
+        # Against a shape of equal modes, which has the least scatter for its size.
+        scores = slope / (size + 1e-100) * np.sqrt(shape.shape[1] / fit.variance)
+        if scores.mean() > SIGNIFICANT / np.sqrt(fit.data.n_looks):
+            noise[:, term] = _TRACE
+    if np.array_equal(noise, model.noise):
+        return fit
+    return Fit(fit.data, model._replace(noise=noise), fit.wavefronts)
 
 
 def without_idle_terms(fit: Fit) -> Fit:
     """A term that sources have since taken over would only compete with the weak ones."""
     if not fit.model.noise[:, [DIFFUSE, HALO]].any():
         return fit
-    scoring, noise = score(fit, np.zeros_like(fit.model.free)), fit.model.noise.copy()
+    scoring, noise = score(fit, fit.model.free), fit.model.noise.copy()
     for index, term in enumerate(scoring.terms, fit.model.powers.shape[1]):
         errors = np.sqrt(abs(scoring.covariance[:, index, index]) * fit.variance)
         scores = np.divide(noise[:, term], errors, out=0 * errors, where=errors > 0)
@@ -32,7 +54,7 @@ def reshaped_channels(fit: Fit) -> Fit:
     model, whitener = fit.model, fit.whitener
     if not fit.data.per_channel:
         return fit
-    inverse = whitener.conj().mT @ whitener
+    inverse = fit.inverse
     expected = diagonal(inverse).real
     excess = np.vecdot(whitener.mT, (fit.residual @ whitener).mT).real / expected
     # The share of a channel's residual that is uncorrelated noise; the rest is another term's.

@@ -4,16 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Complex, Mask, Real
+from sparsebeam_cli.datatypes import Complex, Index, Mask, Real
 from sparsebeam_cli.solvers.likelihood.model import Fit
-from sparsebeam_cli.solvers.likelihood.selection import FALSE_ALARM_NATS, Null, scan, surprise
-from sparsebeam_cli.solvers.matrices import diagonal, squared, unit_norm
+from sparsebeam_cli.solvers.likelihood.selection import FALSE_ALARM_NATS, Scatter, scan, surprise
+from sparsebeam_cli.solvers.matrices import diagonal, squared
 
 # Microphones and their positions are seldom known well enough for a source that is further down.
 DYNAMIC_RANGE = 10 ** (-27 / 10)
 _KEPT_AT_A_START = 0.7  # of a source's output, at the nearest candidate
-_APART = 0.05  # the largest overlap of sources that are tried together
-_SHORTLIST, _MOST_AT_ONCE = 256, 6
+_APART = 0.3  # the largest overlap of sources that are tried together
+_HOPE = 0.5  # of the surprise that is needed, for a trial; set on the field benchmark
+_MOST_AT_ONCE = 6
+_LEAST_LEVEL = 1e-4  # of the outputs, in single precision
 
 
 class Candidates(NamedTuple):
@@ -31,75 +33,84 @@ class Candidates(NamedTuple):
         return float(FALSE_ALARM_NATS + np.log(self.n_beams))
 
 
-class Proposal(NamedTuple):
-    """A source emits a signal. Either is new if its number is the next one."""
-
-    source: int
-    signal: int
-    origin: int  # of a new source, among the candidates
+class Proposed(NamedTuple):
+    origins: Index  # (n,), among the candidates
+    powers: Real  # (F, n)
+    noise: Real  # (F, 4), the levels that they would leave
 
 
-def proposals(fit: Fit, null: Null, candidates: Candidates, most: int) -> list[Proposal]:
-    """The likeliest, with others that are as plain and far from it; none if chance gives as much.
+class _Remains:
+    """The whitened CSM and its outputs, from which one signal after another is taken out."""
 
-    There are at most `most` sources, and as many signals.
+    def __init__(self, fit: Fit, columns: Complex) -> None:
+        self.beams, self.sensitivity, self._outputs = scan(fit, columns)
+        (n_channels, count), self.level = fit.fields.shape[1:], np.ones((len(columns), 1))
+        self._csm = fit.unclaimed + np.diag(np.arange(n_channels) >= count)
+        self._fitted = squared(self.beams[:, :count]).sum(axis=1) / self.sensitivity
+        self._size = n_channels - count
+
+    @property
+    def outputs(self) -> Real:
+        """(F, N); `level` where there is only noise, and also towards the fitted signals."""
+        return self._outputs - (1 - self.level) * self._fitted
+
+    def take_out(self, place: int) -> Real:
+        """All that is coherent with one beam, as CLEAN-SC does. Returns the others' overlaps."""
+        beam = self.beams[..., place] / np.sqrt(self.sensitivity[:, [place]])
+        shared = np.vecdot(self._csm.conj(), beam[:, None])
+        whole = diagonal(self._csm).real.sum(axis=1, keepdims=True).clip(min=_LEAST_LEVEL)
+        energy = squared(shared).sum(axis=1, keepdims=True) + 1e-30
+        output = np.maximum(np.vecdot(beam, shared).real[:, None], energy / whole)
+        self.level = ((whole - energy / output) / (self._size - 1)).clip(_LEAST_LEVEL, 1)
+        signal = (shared - self.level * beam) / np.sqrt(np.maximum(output - self.level, self.level))
+        self._csm = self._csm - signal[..., None] * signal[:, None].conj()
+        both = np.stack([beam, signal], axis=1).conj().astype(np.complex64) @ self.beams
+        overlaps, taken = (squared(both) / self.sensitivity[:, None]).swapaxes(0, 1)
+        self._outputs = self._outputs - taken
+        return overlaps.mean(axis=0)
+
+
+def proposals(fit: Fit, null: Scatter, candidates: Candidates, most: int) -> Proposed | None:
+    """The likeliest new source, and up to `most` in all where more would pass the test together.
+
+    None if chance gives as much, or none has a hope of passing.
     """
-    model, data = fit.model, fit.data
-    n_sources, n_signals = model.emits.shape
-    room = min(data.factor.shape[1] - 1, most) - np.array(model.emits.shape)
-    columns = np.concatenate([fit.wavefronts.columns, candidates.columns], 2, dtype=np.complex64)
-    own, copies, sensitivity = scan(fit, columns)
-    ratios = [*(copies / null.error_levels[..., None]), own]
-    tests = (each._replace(dof=np.inf) for each in (*null.copies, null.own))
-    nats = np.array([test.surprise(each) for test, each in zip(tests, ratios, strict=True)])
-    # What lies outside must do twice as well as a mapped place, which may be its alias; and a
-    # new source twice as well as one that is there.
-    nats[:, n_sources:] *= np.where(candidates.wanted, 1, 0.5) * (room[0] > 0)
-    has_its_own = model.emits[:, model.emits.sum(axis=0) == 1].any(axis=1)
-    nats[:, :n_sources] *= 2 * ~np.c_[model.emits, has_its_own].T
-    nats[-1] *= room[1] > 0
-    nats[:-1] *= data.n_snapshots >= n_signals + 1  # else nothing tells what is coherent with what
-
-    places = nats.argmax(axis=1)
-    of_copies, of_own = copies[np.arange(n_signals), :, places[:-1]], own[None, :, places[-1]]
-    by_chance = np.r_[
-        _by_chance(fit, of_copies / fit.variance, 1), _by_chance(fit, of_own, data.n_snapshots)
-    ]
-    needed = _KEPT_AT_A_START * candidates.needed_nats
-    worth_a_trial = by_chance > needed
+    data, model, needed = fit.data, fit.model, candidates.needed_nats
+    n_bins, n_channels, count = fit.fields.shape
+    remains, null = _Remains(fit, candidates.columns), null._replace(dof=np.inf)
+    found = data.scale @ diagonal(model.source_csm).real
+    loudest = found[candidates.wanted[model.origins]].max(initial=0)
+    # What lies outside must do twice as well as a mapped place, which may be its alias.
+    favour = np.where(candidates.wanted, 1, 0.5)
+    exact = Scatter(data.n_snapshots * data.n_looks, np.full(n_bins, data.n_snapshots), 1)
     # In few snapshots a source can show only once the noise is refitted without it.
-    worth_a_trial[-1] |= surprise(np.array(2.0), data.n_snapshots * data.n_looks) < needed
-    powers = np.r_[of_copies, (of_own - 1).clip(min=0)] / sensitivity[:, places].T @ data.scale
-    found = (data.scale @ diagonal(model.source_csm).real)[candidates.wanted[model.origins]]
-    worth_a_trial &= powers > DYNAMIC_RANGE / 4 * found.max(initial=0)
-    ranks = nats.max(axis=1) * worth_a_trial
-    if not ranks.any():
-        return []
-    signal = int(ranks.argmax())
-    if places[signal] < n_sources or signal < n_signals:
-        source = min(int(places[signal]), n_sources)
-        return [Proposal(source, signal, int(places[signal]) - n_sources)]
-    shortlist = np.argsort(-nats[-1, n_sources:], kind="stable")[:_SHORTLIST]
-    rivals = shortlist[nats[-1, n_sources + shortlist] > ranks[-1] / 4]
-    # Doubling at most, so that a few sources are found one by one and many in a few rounds.
-    count = max(min(n_signals - 1, *room, _MOST_AT_ONCE), 1)
-    origins = rivals[_apart(fit, candidates.columns[-1][:, rivals], count)].tolist()
-    return [Proposal(n_sources + k, n_signals + k, each) for k, each in enumerate(origins)]
-
-
-def _by_chance(fit: Fit, ratios: Real, n_each: float) -> Real:
-    """The surprise of (K, F) outputs if the model were exact."""
-    in_a_bin = surprise(ratios.max(axis=1), n_each) - np.log(ratios.shape[1])
-    return np.maximum(surprise(ratios.mean(axis=1), n_each * fit.data.n_looks), in_a_bin)
-
-
-def _apart(fit: Fit, columns: Complex, count: int) -> list[int]:
-    """The first of (M, n) columns of the last bin, and each next that overlaps with none before."""
-    unit = unit_norm(fit.whitener[-1] @ columns)
-    chosen, left = [0], np.ones(len(unit.T), bool)
-    while len(chosen) < count:
-        left &= squared(unit[:, chosen[-1]].conj() @ unit) < _APART
-        if not left.any():
+    is_hidden = surprise(np.array(2.0), exact.n_band) < _KEPT_AT_A_START * needed
+    # The signals must leave most of the channels and snapshots to measure the noise with.
+    removable = int((min(n_channels, data.n_snapshots) - count) / 3)
+    origins: list[int] = []
+    ratios, heights = remains.outputs, np.zeros((n_bins, 0))
+    proposed, has_hope = None, is_hidden or not count
+    while len(origins) < min(most, _MOST_AT_ONCE, max(removable, 1)):
+        excess = (ratios - 1).clip(min=0) * remains.level
+        powers = data.scale @ (excess / remains.sensitivity)
+        is_plain = exact.surprise(ratios) > _KEPT_AT_A_START * needed
+        is_plain |= is_hidden and not origins
+        ranks = null.surprise(ratios) * favour * is_plain * (powers > DYNAMIC_RANGE / 4 * loudest)
+        if not ranks[place := int(ranks.argmax())]:
             break
-        chosen.append(int(left.argmax()))
-    return chosen
+        origins.append(place)
+        heights = np.hstack([heights, excess[:, [place]] + remains.level])
+        loudest = max(loudest, powers[place] * candidates.wanted[place])
+        if removable > 0:
+            favour = favour * (remains.take_out(place) < _APART)
+            ratios = remains.outputs / remains.level
+            null = Scatter.of(ratios, data.n_snapshots, data.n_looks, np.inf)
+        nats = null.surprise(heights / remains.level)
+        has_hope |= nats.max() > _HOPE * needed
+        if not proposed or nats[-1] > needed:
+            proposed = Proposed(
+                np.array(origins),
+                (heights - remains.level).clip(min=0) / remains.sensitivity[:, origins],
+                (model.noise * remains.level).clip(data.lower, data.upper),
+            )
+    return proposed if has_hope else None

@@ -8,19 +8,20 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Mask, Real
-from sparsebeam_cli.solvers.likelihood.model import NOISE_TERMS, UNCORRELATED, Fit
+from sparsebeam_cli.solvers.likelihood.model import MOST_CANCELLED, UNCORRELATED, Fit
 from sparsebeam_cli.solvers.matrices import diagonal, squared
 
 SIGNIFICANT = 3.0  # standard deviations, for a term that needs no search
 
 _RIDGE = 1e-9  # relative: the scale and phase of a column of X are not determined
 _ROUGH, _THOROUGH = (1.0, 5), (0.05, 30)  # the gain in a mean bin that ends the steps; their number
-_LEAST_DAMPING, _DAMPING_STEP = 3e-3, 15.0
+_LEAST_DAMPING, _DAMPING_STEP = 3e-3, 10.0
 _TINY = 1e-30
 _LONGEST_STEP_RAD = 0.7  # rms change of a wavefront; the slopes hold for less than a radian
 _LONGEST_OFFSET = 0.4  # of an offset that changes no wavefront, as in a flat array's plane
 _MOST_POWER = 1e4  # of a mean channel's; it only keeps a wild step within the arithmetic's range
-_LEAST_KEPT = 0.01  # of the uncorrelated noise in one step, as the cost is far from quadratic in it
+# Of the uncorrelated noise, or of a power above it, in one step: the cost is steep near zero.
+_LEAST_KEPT = 0.05
 
 
 class Scoring(NamedTuple):
@@ -46,18 +47,23 @@ def refine(fit: Fit, thorough: bool = False) -> tuple[Fit, bool]:
     tolerance_nats, most_steps = _THOROUGH if thorough else _ROUGH
     damping, free = 0.0, fit.model.free
     for _ in range(most_steps):
-        quadratic, before = _Quadratic(fit, free), fit.cost(fit.weights).sum()
+        quadratic, before = _quadratic(fit, free), fit.cost(fit.weights).sum()
         least = tolerance_nats * fit.variance.mean() * len(fit.variance) ** 0.5
         while True:
             scoring = quadratic.solve(damping)
             step = _shared_step(fit, scoring, damping)
-            if (
-                max(scoring.gain.sum() / len(scoring.gain) ** 0.5, step @ scoring.downhill / 2)
-                < least
-            ):
+            promised = max(
+                scoring.gain.sum() / len(scoring.gain) ** 0.5, step @ scoring.downhill / 2
+            )
+            if promised < least:
                 return fit, True
             trial = _moved(fit, scoring.terms, scoring.change - scoring.response @ step, step)
-            if (gained := before - trial.cost(fit.weights).sum()) <= 0 and len(step):
+            gained = before - trial.cost(fit.weights).sum()
+            if len(step) and trial.cancellation > max(fit.cancellation, MOST_CANCELLED):
+                gained = -np.inf
+            if gained <= 0 and promised < least * _ROUGH[0] / tolerance_nats:
+                return fit, True
+            if -np.inf < gained <= 0 and len(step):
                 levels = score(trial, np.zeros_like(free))
                 trial = _moved(trial, levels.terms, levels.change, step[:0])
                 gained = before - trial.cost(fit.weights).sum()
@@ -66,7 +72,7 @@ def refine(fit: Fit, thorough: bool = False) -> tuple[Fit, bool]:
             damping = max(_DAMPING_STEP * damping, _LEAST_DAMPING)
             if damping > 1 / _LEAST_DAMPING:
                 return fit, True
-        fit, damping = trial, damping / _DAMPING_STEP
+        fit, damping = trial, damping / _DAMPING_STEP**0.5
         if gained < least and damping < _LEAST_DAMPING:
             return fit, True
     return fit, False
@@ -74,19 +80,27 @@ def refine(fit: Fit, thorough: bool = False) -> tuple[Fit, bool]:
 
 def score(fit: Fit, offsets: Mask, bounded: bool = True) -> Scoring:
     """With these (K, D) offsets as shared parameters. Levels keep their bounds, if `bounded`."""
-    return _Quadratic(fit, offsets).solve(bounded=bounded)
+    return _quadratic(fit, offsets).solve(bounded=bounded)
+
+
+def _quadratic(fit: Fit, offsets: Mask) -> "_Quadratic":
+    if (key := offsets.tobytes()) not in fit.quadratics:
+        fit.quadratics[key] = _Quadratic(fit, offsets)
+    return fit.quadratics[key]
 
 
 class _Quadratic:
     def __init__(self, fit: Fit, offsets: Mask) -> None:
-        model, self.terms = fit.model, _noise_in_play(fit)
+        model = fit.model
+        self.terms = np.flatnonzero(model.noise.any(axis=0)).tolist()
         self.downhill, self.information = _derivatives(fit, self.terms, offsets)
         n_bins, count = model.powers.shape
         self.own = self.downhill.shape[1] - np.count_nonzero(offsets)
         noise = slice(count, count + len(self.terms))
         # How far each of a bin's parameters may fall and rise.
         self.lower, self.upper = np.full((2, n_bins, self.own), np.inf) * [[[-1]], [[1]]]
-        self.lower[:, :count] = -model.powers
+        is_clear = model.powers * fit.sensitivity > 1 / 2
+        self.lower[:, :count] = model.powers * (_LEAST_KEPT * is_clear - 1)
         self.lower[:, noise] = (_least_noise(fit) - model.noise)[:, self.terms]
         self.upper[:, noise] = (fit.data.upper - model.noise)[:, self.terms]
 
@@ -134,28 +148,6 @@ def offset_covariance(fit: Fit, information: Real) -> Real:
     """The inverse of `information`. What the data says nothing about stays within its reach."""
     prior = fit.variance.mean() / _LONGEST_OFFSET**2 + _RIDGE * abs(information.diagonal())
     return np.linalg.inv(information + np.diag(prior))
-
-
-def _noise_in_play(fit: Fit) -> list[int]:
-    """The terms that are there, and those that the residual calls for."""
-    terms = [UNCORRELATED]
-    unwhitened = None
-    for term in NOISE_TERMS[1:]:
-        if fit.model.noise[:, term].any():
-            terms.append(term)
-        elif fit.data.upper[:, term].any() and fit.model.powers.any():
-            if unwhitened is None:
-                unwhitened = fit.whitener.conj().mT @ fit.residual @ fit.whitener
-                inverse = fit.whitener.conj().mT @ fit.whitener
-            shape = fit.noise_shape(term)
-            slope, size = (
-                np.vecdot(shape, each).real.sum(axis=1) for each in (unwhitened, inverse)
-            )
-            # Against a shape of equal modes, which has the least scatter for its size.
-            scores = slope / (size + 1e-100) * np.sqrt(shape.shape[1] / fit.variance)
-            if scores.mean() > SIGNIFICANT / np.sqrt(fit.data.n_looks):
-                terms.append(term)
-    return terms
 
 
 def _derivatives(fit: Fit, terms: list[int], offsets: Mask) -> tuple[Real, Real]:
@@ -225,7 +217,10 @@ def _shared_step(fit: Fit, scoring: Scoring, damping: float) -> Real:
     if not free.any():
         return np.zeros(0)
     step = np.zeros(free.shape)
-    damped = scoring.information + damping * np.diag(scoring.information.diagonal())
+    # By a source's best known offset: it is the ill-known ones whose steps go too far.
+    step[free] = scoring.information.diagonal()
+    firmest = np.broadcast_to(step.max(axis=1, keepdims=True), free.shape)[free]
+    damped = scoring.information + damping * np.diag(firmest)
     step[free] = offset_covariance(fit, damped) @ scoring.downhill
     column, moved = columns[-1].T, np.vecdot(step, slopes[-1]).T
     size = np.vecdot(column, column).real
@@ -254,4 +249,4 @@ def _moved(fit: Fit, terms: list[int], change: Real, step: Real) -> Fit:
         powers=powers.clip(0, _MOST_POWER),
         noise=noise.clip(_least_noise(fit), fit.data.upper),
     )
-    return Fit(fit.data, model, None if len(step) else fit.wavefronts, fit.scattered)
+    return Fit(fit.data, model, None if len(step) else fit.wavefronts, fit.held)
