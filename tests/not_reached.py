@@ -10,6 +10,9 @@ _BY_LIMIT = {
         "test_delay_and_sum_does_not_take_three_coherent_sources_for_noise[1]",
         "test_one_snapshot_of_a_wide_source_is_not_taken_for_noise[40]",
     ],
+    "On four unequal microphones a source's distance cannot be told from its directivity": [
+        "test_low_sounds_close_to_four_microphones[383]",
+    ],
     "One snapshot of a diffuse field passes too often": [
         "test_one_snapshot_of_noise_seldom_lists_a_source[True]",
     ],

@@ -104,6 +104,7 @@ def write_result(
         add_axis(file, "frequency_hz", np.array(frequency_hz, float))
         if (spectrum or {}).get("bands"):
             file["band_lower_hz"], file["band_upper_hz"] = np.outer([0.89, 1.12], frequency_hz)
+            file["band_lower_hz"].attrs["units"] = file["band_upper_hz"].attrs["units"] = "Hz"
         add_grid(file, built)
         columns = ["time_s", "frequency_hz", *built.coordinates, "power", "level_db", "id"]
         details = sorted({"level_error_db", *(key for row in rows for key in row)} - {*columns})

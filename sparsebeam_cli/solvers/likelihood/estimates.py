@@ -5,7 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Mask, Real
-from sparsebeam_cli.solvers.likelihood.model import BACKGROUND, DIFFUSE, HALO, UNCORRELATED, Fit
+from sparsebeam_cli.solvers.likelihood.model import (
+    BACKGROUND,
+    DIFFUSE,
+    HALO,
+    PLACE,
+    UNCORRELATED,
+    Fit,
+)
 from sparsebeam_cli.solvers.likelihood.scoring import offset_covariance, score
 from sparsebeam_cli.solvers.likelihood.selection import main_signals
 from sparsebeam_cli.solvers.matrices import diagonal, squared
@@ -70,7 +77,7 @@ class SharedErrors(NamedTuple):
 
 def shared_errors(fit: Fit) -> SharedErrors:
     model = fit.model
-    movable = model.free | (np.arange(model.free.shape[1]) < 3)
+    movable = model.free | (np.arange(model.free.shape[1]) < PLACE)
     scoring = score(fit, movable)
     scale = np.sqrt(fit.variance.mean() * _repetition(fit))[np.nonzero(movable)[0]]
 

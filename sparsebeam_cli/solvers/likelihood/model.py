@@ -22,6 +22,7 @@ from sparsebeam_cli.solvers.matrices import diagonal, squared, whitener_of
 # Uncorrelated noise; a recording without the sources; a diffuse field; and the halo into which
 # turbulence or a source's own size scatters a share of the sources' power.
 NOISE_TERMS = UNCORRELATED, BACKGROUND, DIFFUSE, HALO = range(4)
+PLACE = 3  # the first offsets of a source. The others are its directivity
 MOST_CANCELLED = 4.0  # points that cancel more are no sources, but the derivatives of one
 
 

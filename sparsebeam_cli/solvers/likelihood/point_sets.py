@@ -10,14 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Index, Mask, Real
-from sparsebeam_cli.solvers.likelihood.model import MOST_CANCELLED, Data, Model, Steering
+from sparsebeam_cli.solvers.likelihood.model import MOST_CANCELLED, PLACE, Data, Model, Steering
 from sparsebeam_cli.solvers.likelihood.proposals import Candidates
 from sparsebeam_cli.solvers.matrices import diagonal, squared, unit_norm, whitener_of
 
 SAME_PLACE = 0.96  # the squared overlap of wavefronts that differ by a tenth of Rayleigh's limit
 USUAL_ERROR = 0.02  # of a wavefront's power: what microphones that differ by 1 dB and 5 degrees add
 
-_PLACE = 3  # of the offsets. The others, a directivity, would stand in for a neighbour
 # These steer the search and not the test. They were set on the accuracy study's coherent scenes.
 _BRANCHES, _STEPS, _LEAST_GAIN_NATS = 3, 8, 0.3
 _LONGEST_STEP_RAD = 0.6  # rms change of a wavefront
@@ -140,7 +139,7 @@ def _fitted(measured: Measured, misfit: float, origins: Index, offsets: Real, fr
     cancel for free.
     """
     (n_sets, count, depth), waves = offsets.shape, measured.waves
-    moving = np.flatnonzero(free[..., :_PLACE].any(axis=(0, 1)))
+    moving = np.flatnonzero(free[..., :PLACE].any(axis=(0, 1)))  # a directivity mimics a point
     targets = np.broadcast_to(waves[..., None], (n_sets, *waves.shape, 1))
     best, costs = None, np.full(n_sets, np.inf)
     step, length = np.zeros((n_sets, count, len(moving))), np.ones(n_sets)
