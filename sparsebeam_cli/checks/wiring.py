@@ -28,6 +28,7 @@ _MOST_TRIED = 8  # channels; among more, a faulty one does not move the wave tha
 # Log-likelihood ratios; benchmark.
 _NAMED, _CERTAIN, _ALONE = 14.0, 20.0, 5.0
 _FREE_DELAY = 3.0  # what a delay costs, which can be chosen to fit
+_LEAST_SKEW = 0.008  # radii: four times an error of position of 0.1 % of the array's size
 _BANK_SIZES, _MOST_BANKS = (4, 8, 16, 32, 64), 8  # of converters; the count bounds the cost
 _MOST_SKEW_PERIODS = 64  # of the highest bin; it bounds the cost
 
@@ -76,7 +77,7 @@ def check_wiring(fields: Fields, waves: Wavefronts) -> Wiring:
     if n_mics <= _MOST_TRIED and misfit.mean() / _BY_DELAYS < as_copies < np.inf:
         # Swaps and skews change delays. This misfit is of another kind, as between two sources.
         tried = [faults for faults in tried if faults and faults[0].kind == "inverted"]
-    if tried := [faults for faults in tried if faults]:
+    if tried := [each for each in tried if each and _is_telling(each, waves, as_copies < np.inf)]:
         changed = np.stack([_undone(relative, waves, faults) for faults in tried])
         paths, amplitudes = waves.fit(changed)
         misfits = _misfit(_limited(changed), waves, paths, amplitudes)
@@ -136,6 +137,14 @@ def _is_plain(faults: list[Fault], n_mics: int, octaves: float) -> bool:
         return True
     n_free = sum(len(fault.channels) if fault.kind == "swapped" else 1 for fault in faults)
     return octaves >= 1 and 4 * n_free <= n_mics
+
+
+def _is_telling(faults: list[Fault], waves: Wavefronts, is_broadband: bool) -> bool:
+    """Not skews that errors of position explain, nor so many that they fit any few bins."""
+    late = np.array([each.late_s / waves.radius_s for each in faults if each.kind == "skewed"])
+    if len(late) == len(faults) and abs(late).max() < _LEAST_SKEW:
+        return False
+    return is_broadband or 4 * len(late) <= len(waves.mics)
 
 
 def _cost(faults: list[Fault]) -> float:

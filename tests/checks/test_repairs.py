@@ -119,7 +119,7 @@ def test_a_spectra_file_is_shifted_back_as_its_recording_is(tmp_path):
     assert localize(spectra, config).power == pytest.approx(localize(wav, config).power)
 
 
-@pytest.mark.parametrize("seed", [9, 174, 257, 273, 281, 318, 387, 428])
+@pytest.mark.parametrize("seed", [9, 174, 257, 273, 281, 318, 387, 428, 3426, 3466])
 def test_a_clean_take_from_a_sparse_array_draws_no_warning(seed):
     scene = random_take(seed)
     assert judged(scene.mics_m, scene.samples, scene.rate_hz)[0] == []
