@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsebeam_cli.datatypes import Mask, Real
+from sparsebeam_cli.solvers.activity import count_step
 from sparsebeam_cli.solvers.likelihood import moves
 from sparsebeam_cli.solvers.likelihood.coherent import regrouped
 from sparsebeam_cli.solvers.likelihood.model import Data, Fit
@@ -81,6 +82,7 @@ def _grown(fit: Fit, candidates: Candidates) -> tuple[Judged, int]:
     judged = best = Judged.of(_settled(fit), candidates)
     owed, failures, rounds = 0.0, 0, 0
     while failures < _PATIENCE:
+        count_step()
         room = min(data.factor.shape[1] - 1, _MOST_SOURCES) - len(judged.fit.model.origins)
         if room < 1 or not (proposed := proposals(judged.fit, judged.null, candidates, room)):
             break
