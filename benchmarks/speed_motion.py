@@ -12,13 +12,12 @@ import numpy as np
 from benchmarks import moving_scenes as scenes
 from sparsebeam_cli import localize
 
-_SECONDS = 0.3
-_CLEAN_ITERATIONS = 10  # a tenth of Acoular's default; each takes as long as the beamformer
-_NEAR_M = 3  # grid steps around a true source, in which a sharp map's cells are taken to be it
+_SHARP_SECONDS = 0.25  # CLEAN-T takes over a minute for each second
+_NEAR_STEPS = 3  # grid steps around a true source, in which a sharp map's cells are taken to be it
 
 
-def acoular_map(scene, band_hz, sharp, seconds=_SECONDS):
-    """(X, Y): the power at the origin of a source at rest, in Pa^2."""
+def acoular_spectra(scene, band_hz, sharp):
+    """(F, X, Y): the band's rms spectrum at the origin, of a source at rest in each cell."""
     import acoular as ac
     from scipy.signal import butter, sosfiltfilt
 
@@ -27,7 +26,10 @@ def acoular_map(scene, band_hz, sharp, seconds=_SECONDS):
     points_m = np.stack(np.meshgrid(*axes, [config["grid"]["z_m"]], indexing="ij"), -1).reshape(
         -1, 3
     )
-    time_s, motion = np.linspace(0, seconds + 0.1, 2001), config["motion"]
+    time_s, motion = (
+        np.linspace(0, len(scene.samples) / scenes.RATE_HZ + 0.1, 2001),
+        config["motion"],
+    )
     if "rotation" in motion:
         # Acoular turns a grid with the tangent of its path: here a tiny circle around the hub.
         angle = motion["rotation"]["rpm"] * np.pi / 30 * time_s
@@ -45,7 +47,7 @@ def acoular_map(scene, band_hz, sharp, seconds=_SECONDS):
     samples = scene.samples
     if sharp:  # or it would clean the whole spectrum
         wide = butter(4, band_hz * [0.85, 1.15], "bandpass", fs=scenes.RATE_HZ, output="sos")
-        samples, keys = sosfiltfilt(wide, samples, axis=0), keys | {"n_iter": _CLEAN_ITERATIONS}
+        samples = sosfiltfilt(wide, samples, axis=0)
     beams = (ac.BeamformerCleantTraj if sharp else ac.BeamformerTimeTraj)(
         source=ac.TimeSamples(data=samples.copy(), sample_freq=scenes.RATE_HZ),
         steer=steer,
@@ -55,8 +57,10 @@ def acoular_map(scene, band_hz, sharp, seconds=_SECONDS):
     signals = np.concatenate([each.copy() for each in beams.result(512)])
     frequency_hz = np.fft.rfftfreq(len(signals), 1 / scenes.RATE_HZ)
     inside = (frequency_hz >= band_hz[0]) & (frequency_hz < band_hz[1])
-    power = 2 * np.sum(abs(np.fft.rfft(signals, axis=0)[inside] / len(signals)) ** 2, axis=0)
-    return (power / np.sum(points_m**2, axis=1)).reshape(*map(len, axes))
+    # Its linear interpolation takes 0.7 dB from 4 kHz at this rate, which is given back here.
+    droop = np.sinc(frequency_hz[inside, None] / scenes.RATE_HZ) ** 2
+    spectra = np.fft.rfft(signals, axis=0)[inside] * (2**0.5 / len(signals) / droop)
+    return (spectra / np.linalg.norm(points_m, axis=1)).reshape(-1, *map(len, axes))
 
 
 def axes_of(scene):
@@ -64,17 +68,23 @@ def axes_of(scene):
     return [np.arange(each["start"], each["stop"] + 1e-9, each["step"]) for each in spans]
 
 
-def map_errors(scene, power):
-    """The rms errors in mm and dB of the centroid and the sum of the cells around each source."""
+def map_errors(scene, spectra):
+    """The rms errors in mm and dB of the centroid and the sum of the cells around each source.
+
+    The cells are added as powers or as signals, whichever comes nearer to the truth.
+    """
+    power = np.sum(abs(spectra) ** 2, axis=0)
     x_m, y_m = np.meshgrid(*axes_of(scene), indexing="ij")
     rows = []
-    for true_x_m, true_y_m, _ in scene.truth:
+    for true_x_m, true_y_m, true_db in scene.truth:
         near = power * (
-            np.hypot(x_m - true_x_m, y_m - true_y_m) < _NEAR_M * (x_m[1, 0] - x_m[0, 0])
+            np.hypot(x_m - true_x_m, y_m - true_y_m) < _NEAR_STEPS * (x_m[1, 0] - x_m[0, 0])
         )
         if near.any():
             place_m = np.average(x_m, weights=near), np.average(y_m, weights=near)
-            rows.append((*place_m, 10 * np.log10(near.sum() / 4e-10)))
+            sums = near.sum(), np.sum(abs(spectra[:, near > 0].sum(axis=1)) ** 2)
+            levels_db = 10 * np.log10(np.array(sums) / 4e-10)
+            rows.append((*place_m, levels_db[abs(levels_db - true_db).argmin()]))
     return row_errors(scene, np.array(rows, [(name, float) for name in ("x_m", "y_m", "level_db")]))
 
 
@@ -89,32 +99,33 @@ def cpu_seconds(function, *arguments, **keys):
     return time.process_time() - start_s, outcome
 
 
-def compare(name, scene, band_hz):
-    for method, sharp in (("cbf", False), ("ibf", True)):
-        keys = {"overrides": [f"method={method}"], "jobs": 1}
-        localize(scene.samples[:2048], scene.config, **keys)
-        acoular_map(scene._replace(samples=scene.samples[:1100]), band_hz, False)
+def compare(name, make, band_hz):
+    for method, seconds in (("cbf", 1.0), ("ibf", _SHARP_SECONDS)):
+        scene, keys = make(2000, seconds), {"overrides": [f"method={method}"], "jobs": 1}
         ours_s, result = cpu_seconds(localize, scene.samples, scene.config, **keys)
-        peer_s, power = cpu_seconds(acoular_map, scene, band_hz, sharp)
-        if sharp:
-            agreement = (
-                f"errors: table {row_errors(scene, result.sources)}; map "
-                f"{map_errors(scene, result.power[0, 0])}; CLEAN-T's map {map_errors(scene, power)}"
-            )
-        else:
-            apart_db = 10 * np.log10(result.power[0, 0] / power)[power > power.max() / 10**1.5]
-            agreement = f"top 15 dB: {apart_db.min():+.2f} to {apart_db.max():+.2f} dB from Acoular"
+        peer_s, spectra = cpu_seconds(acoular_spectra, scene, band_hz, sharp=method == "ibf")
         print(
-            f"{name}, {method}: {ours_s:.2f} s against {peer_s:.1f} s, "
-            f"{peer_s / ours_s:.0f} times; {agreement}",
-            flush=True,
+            f"{name}, {method}: {ours_s:.2f} s against {peer_s:.1f} s, {peer_s / ours_s:.0f} times"
         )
+        if method == "ibf":
+            print(f"  errors of the table: {row_errors(scene, result.sources)}")
+            print(f"  of the map: {map_errors(scene, result.power[0] ** 0.5)}")
+            print(f"  of CLEAN-T's map: {map_errors(scene, spectra)}")
+        else:
+            power = np.sum(abs(spectra) ** 2, axis=0)
+            apart_db = 10 * np.log10(result.power[0, 0] / power)[power > power.max() / 10**1.5]
+            print(f"  the top 15 dB differ by {apart_db.min():+.2f} to {apart_db.max():+.2f} dB")
 
 
 def main():
     logging.getLogger("sparsebeam").setLevel(logging.ERROR)
-    compare("fan", scenes.fan(2000, _SECONDS), scenes.band_edges_hz(4000, 1 / 3))
-    compare("pass-by", scenes.pass_by(2000, _SECONDS), scenes.band_edges_hz(2000, 1))
+    warming, third_hz = scenes.fan(0, 0.05), scenes.band_edges_hz(4000, 1 / 3)
+    localize(warming.samples, warming.config, overrides=["method=cbf"], jobs=1)
+    warming.config["grid"] = dict(warming.config["grid"], x_m=scenes.span(0, 0.02, 0.02))
+    for sharp in (False, True):
+        acoular_spectra(warming, third_hz, sharp)
+    compare("fan", scenes.fan, third_hz)
+    compare("pass-by", scenes.pass_by, scenes.band_edges_hz(2000, 1))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """The part of a frame in which places are sought: bounded, so that time and memory are too."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from sparsebeam_cli.solvers.moving_focus import Instants, focus, paths
 
 _MOST_STRETCHES = 3
 _MOST_STEPS = 4
-_SCANNED, _PROBED = 400, 24  # instants: for a map of all candidates, and for the geometry alone
+_PROBED = 24  # instants, for what depends on the geometry alone
 _STEP_RAD, _LONGEST_STEP_RAD, _LEAST_STIFFNESS = 0.04, 0.6, 0.6
 # The longest step then changes a distance by a fifth at most, and a tilt by two.
 _DAMPING = (_LONGEST_STEP_RAD / np.repeat([0.2, 2], 3)) ** 2
@@ -32,14 +31,10 @@ class Excerpt:
         instants = sum(each.stretch.core.stop - each.stretch.core.start for each in self.parts)
         width_hz = passage.band.upper_hz - passage.band.lower_hz
         self.n_independent = max(instants * width_hz / passage.rate_hz, 1)
-        self.n_scanned = 1 / (1 / _SCANNED + 1 / self.n_independent)
         # Evenly and densely, so that a mean power does not depend on which instants are taken.
         stride = max(int(passage.rate_hz / (width_hz + passage.band.skirt_hz)), 1)
         self._fitted = self._instants(lambda count: np.arange(0, count, stride))
-        self._scanned, self._probed = (
-            self._instants(partial(_scattered, -(-wanted // len(self.parts))))
-            for wanted in (_SCANNED, _PROBED)
-        )
+        self._probed = self._scattered(_PROBED)
         self._in_band: list[Complex] = []
         stretch = self.parts[0].stretch
         spectrum = np.mean(abs(np.fft.fft(stretch.signals)) ** 2, axis=0) * stretch.band_filter
@@ -85,6 +80,10 @@ class Excerpt:
             False: [of(each.standing, each.heard_core) for each in stretches],
         }
 
+    def _scattered(self, count: int) -> dict[bool, list[Instants]]:
+        in_each = -(-count // len(self.parts))
+        return self._instants(lambda size: np.sort(spread_cells(size, in_each)))
+
     def take(self, emitter: Emitter) -> None:
         self._in_band = []
         for part in self.parts:
@@ -95,13 +94,16 @@ class Excerpt:
         for part in self.parts:
             part.put_back(emitter)
 
-    def _beams(self, sources: Real, instants: list[Instants]) -> Real:
+    def _beams(self, sources: Real, instants: list[Instants], roughly: bool = False) -> Real:
         """(3, N): `Beams.power`, `own_power` and `whole_power` of the residual."""
-        beams = (focus(*each, sources) for each in zip(self._residuals(), instants, strict=True))
+        beams = (
+            focus(*each, sources, roughly) for each in zip(self._residuals(), instants, strict=True)
+        )
         return np.mean([each[1:4] for each in beams], axis=0) + 1e-100
 
-    def scan(self, places_m: Real, moves: bool) -> Real:
-        return self._beams(np.c_[places_m, 0 * places_m], self._scanned[moves])[:2]
+    def scan(self, places_m: Real, moves: bool, n_instants: int) -> Real:
+        instants = self._scattered(n_instants)[moves]
+        return self._beams(np.c_[places_m, 0 * places_m], instants, roughly=True)[:2]
 
     def noise(self, emitter: Emitter) -> float:
         """What a beam towards it takes in of the residual, were that uncorrelated."""
@@ -167,10 +169,6 @@ class Excerpt:
                 norms = np.concatenate([each[0] for each in both])
                 shares[kind] = np.average(np.concatenate([each[1][0] for each in both]), 0, norms)
         return shares
-
-
-def _scattered(wanted: int, count: int) -> Index:
-    return np.sort(spread_cells(count, wanted))
 
 
 def _telling_stretches(passage: Passage) -> list[Stretch]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import fft
 
 from sparsebeam_cli.datatypes import Complex, Real
 from sparsebeam_cli.fitting.moving.scene import attention
@@ -59,7 +60,9 @@ def emitted_levels(passage: Passage, emitters: list[Emitter]) -> Levels:
         norms, distinct = separability(instants, sources, wavenumbers)
         distinct = np.tensordot(between, distinct, 1)
         weights = distinct * near[:, :-1]
-        analytic = np.array([parted.signals[each] for each in moving]) * stretch.to_analytic
+        analytic = np.array([parted.signals[each] for each in moving]) * stretch.carrier(
+            stretch.time_s
+        )
         spectra = passage.block_spectra(analytic[:, stretch.core], blocks).T * np.sqrt(weights)
         products += spectra.mT @ spectra.conj()
         noise = left[:, None, None] / (distinct * norms)
@@ -89,9 +92,9 @@ def delay_and_sum(passage: Passage, remove_diagonal: bool) -> Real:
     lower_hz, upper_hz, skirt_hz = passage.band
     first_hz, last_hz = passage.bins[[0, -1]] * passage.bin_width_hz
     reach_hz = max(upper_hz / least - first_hz, last_hz - lower_hz / most) + skirt_hz
-    longest = max(int(passage.rate_hz / reach_hz), 1)
-    stride = max(n for n in range(1, longest + 1) if fine.size % n == fine.hop % n == 0)
-    blocks = replace(fine, size=fine.size // stride, hop=fine.hop // stride)
+    size = 4 * fft.next_fast_len(int(reach_hz / passage.bin_width_hz / 4) + 1)
+    blocks = replace(fine, size=size, hop=max(size * fine.hop // fine.size, 1))
+    step_s = 1 / (size * passage.bin_width_hz)
     power, total = np.zeros((len(points_m), len(passage.bins))), np.zeros(len(points_m))
     least_m = np.concatenate(
         [
@@ -100,14 +103,21 @@ def delay_and_sum(passage: Passage, remove_diagonal: bool) -> Real:
         ]
     )
     for run, stretch in passage.stretches():
-        signals, chosen = stretch.in_band(stretch.signals), np.r_[stretch.core][::stride]
-        instants, carrier = stretch.moving.select(chosen), stretch.to_analytic[chosen]
-        poses = scene.motion.poses(passage.block_times_s(run))
+        time_s = stretch.time_s[stretch.core.start] + step_s * np.arange(blocks.span(len(run)))
+        instants, carrier = stretch.emitting(scene, time_s), stretch.carrier(time_s)
+        signals, poses = (
+            stretch.in_band(stretch.signals),
+            scene.motion.poses(passage.block_times_s(run)),
+        )
         whole = np.mean(squared(signals[:, stretch.heard_core])) + 1e-300
         shape = passage.channel_power(stretch, signals) / whole
-        for rows in row_blocks(len(points_m), len(chosen)):
-            beams = focus(signals, instants, np.c_[points_m[rows], 0 * points_m[rows]])
-            spectra = passage.block_spectra(beams.signals * carrier.astype(np.complex64), blocks)
+        signals = _twice_as_dense(signals)
+        instants = instants._replace(
+            samples=2 * instants.samples, samples_per_m=2 * instants.samples_per_m
+        )
+        for rows in row_blocks(len(points_m), len(time_s)):
+            beams = focus(signals, instants, np.c_[points_m[rows], 0 * points_m[rows]], True)
+            spectra = passage.block_spectra(beams.signals * carrier, blocks)
             weights = attention(scene.ranges_m(poses, points_m[rows]), least_m[rows]).T
             sums = (weights[:, None] @ squared(spectra))[:, 0]
             if remove_diagonal:  # with the spectrum that the microphones hear
@@ -115,3 +125,9 @@ def delay_and_sum(passage: Passage, remove_diagonal: bool) -> Real:
             power[rows] += sums
             total[rows] += weights.sum(axis=1)
     return power.T.clip(min=0) / total * (n_mics / (n_mics - remove_diagonal))
+
+
+def _twice_as_dense(signals: Complex) -> Complex:
+    """The nearest sample then loses under 0.06 dB, even at the edge of a wide band."""
+    lower, upper = np.array_split(fft.fft(signals), 2, axis=1)
+    return 2 * fft.ifft(np.c_[lower, np.zeros_like(signals), upper], overwrite_x=True)

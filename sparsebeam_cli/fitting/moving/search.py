@@ -18,6 +18,10 @@ from sparsebeam_cli.solvers.likelihood.selection import FALSE_ALARM_NATS, surpri
 
 _MOST_SOURCES = 24
 _PATIENCE = 3  # failures in a row that end the search
+_GLANCE, _LOOK = (
+    80,
+    400,
+)  # instants in a map of the candidates: while that shows a source, and after
 _MOST_PASSES = 12
 _ROUGHLY_RAD, _EXACTLY_RAD = 0.05, 0.01  # rms changes of a wavefront, below which it is settled
 _KEPT_AT_A_START = 0.5  # of a source's output, at the worst candidate
@@ -44,6 +48,7 @@ class _Scan(NamedTuple):
     ratio: float  # of its output to what the microphones' own power gives
     level: float  # the typical such ratio
     variance: float  # of the ratios about that
+    n_independent: float  # of the instants
     usual_variance: float  # the same, were it not for a few high peaks
 
 
@@ -54,12 +59,17 @@ def find_emitters(passage: Passage) -> Found:
     rounds = failures = 0
 
     def scans() -> dict[bool, _Scan]:
-        return {moves: _scan(excerpt, places_m, moves) for moves, places_m in candidates.kinds}
+        return {moves: _scan(excerpt, each, moves, n_instants) for moves, each in candidates.kinds}
 
+    n_instants = _GLANCE
     null = scans()
     while failures < _PATIENCE and len(emitters) < min(_MOST_SOURCES, excerpt.n_mics - 1):
         if (emitter := _likeliest(excerpt, null, emitters, needed)) is None:
-            break
+            if n_instants == _LOOK:
+                break
+            n_instants = _LOOK
+            null = scans()
+            continue
         emitters.append(emitter)
         rounds += 1
         _settle(excerpt, emitters, _ROUGHLY_RAD)
@@ -67,6 +77,7 @@ def find_emitters(passage: Passage) -> Found:
         # Sources hide one another, so those that are yet to be found are not held against it.
         usual = {moves: each._replace(variance=each.usual_variance) for moves, each in null.items()}
         failures = 0 if _surprises(excerpt, emitters, usual)[-1] > needed else failures + 1
+        n_instants = _LOOK if failures else n_instants
     while True:
         emitters.sort(key=lambda each: -excerpt.power[each])
         nats = _surprises(excerpt, emitters, null)
@@ -75,7 +86,7 @@ def find_emitters(passage: Passage) -> Found:
         excerpt.put_back(emitters.pop(int(nats.argmin())))
         _settle(excerpt, emitters, np.inf)
     converged = _settle(excerpt, emitters, _EXACTLY_RAD)
-    misfit = max(max(each.variance for each in null.values()) - 1 / excerpt.n_scanned, 0)
+    misfit = max(max(each.variance for each in null.values()) - 1 / null[True].n_independent, 0)
     covariances = [
         excerpt.covariance(each, misfit) / share
         for each, share in zip(emitters, excerpt.distinctness(emitters), strict=True)
@@ -85,14 +96,17 @@ def find_emitters(passage: Passage) -> Found:
     return Found(emitters, covariances, misfit, needed, *shares, rounds, converged)
 
 
-def _scan(excerpt: Excerpt, places_m: Real, moves: bool) -> _Scan:
-    power, own = excerpt.scan(places_m, moves)
+def _scan(excerpt: Excerpt, places_m: Real, moves: bool, n_instants: int) -> _Scan:
+    power, own = excerpt.scan(places_m, moves, n_instants)
     ratios, best = power / own, (power - own).argmax()
     level = max(float(np.median(ratios)), 1)
     # Only the upper half counts, since a source that is taken out leaves a hole.
     variance = 2 * np.mean((ratios / level - 1).clip(min=0) ** 2)
     usual = max(np.quantile(ratios, 0.84) / level - 1, 0)
-    return _Scan(places_m[best], (power - own)[best], ratios[best], level, variance, usual**2)
+    n_independent = 1 / (1 / n_instants + 1 / excerpt.n_independent)
+    return _Scan(
+        places_m[best], (power - own)[best], ratios[best], level, variance, n_independent, usual**2
+    )
 
 
 def _likeliest(
@@ -106,7 +120,7 @@ def _likeliest(
     tried = [
         emitter_at(excerpt.passage, scan.best, moves)
         for moves, scan in scans.items()
-        if scan.power > least and surprise(np.array(scan.ratio), excerpt.n_scanned) > 0.7 * needed
+        if scan.power > least and surprise(np.array(scan.ratio), scan.n_independent) > 0.7 * needed
     ]
     for emitter in tried if len(tried) > 1 else ():
         excerpt.refine(emitter)
@@ -137,6 +151,6 @@ def _settle(excerpt: Excerpt, emitters: list[Emitter], tolerance_rad: float) -> 
 def _surprises(excerpt: Excerpt, emitters: list[Emitter], null: dict[bool, _Scan]) -> Real:
     """(K,), in nats."""
     level = max(each.level for each in null.values())
-    variance = max(1 / excerpt.n_scanned, *(each.variance for each in null.values()))
+    variance = max(1 / null[True].n_independent, *(each.variance for each in null.values()))
     ratios = np.array([excerpt.power[each] / excerpt.noise(each) for each in emitters])
     return surprise((1 + ratios * excerpt.distinctness(emitters)) / level, 1 / variance)

@@ -46,12 +46,23 @@ class Stretch:
     time_s: Real  # (T,), of `moving`
     core: slice  # of `moving`, the blocks
     heard_core: slice  # the same time in `standing`
-    to_analytic: Complex  # (T,), puts the carrier back on what `moving` emits
+    first_s: float  # of `signals`
     band_filter: Real  # (S,), on the FFT of `signals`: what the band's own sound can reach
     frequency_hz: Real  # (S,), of that FFT
 
     def instants(self, moves: bool) -> Instants:
         return self.moving if moves else self.standing
+
+    def emitting(self, scene: MovingScene, time_s: Real) -> Instants:
+        """Like `moving`, at other times."""
+        samples = (time_s - self.first_s) * self.moving.samples_per_m * scene.speed_m_s
+        moved = states(scene.motion, time_s, scene.speed_m_s)
+        return self.moving._replace(states=moved, samples=samples)
+
+    def carrier(self, time_s: Real) -> Complex:
+        """What turns the envelope of an emitted sound into its analytic signal."""
+        turns = self.frequency_hz[0] * (time_s - self.first_s)
+        return np.exp(2j * np.pi * turns).astype(np.complex64)
 
     def in_band(self, signals: Complex) -> Complex:
         return fft.ifft(fft.fft(signals) * self.band_filter, overwrite_x=True)
@@ -201,7 +212,7 @@ class Passage:
         moving = Instants(
             states(scene.motion, time_s, scene.speed_m_s),
             (time_s - first_s) * own_rate_hz,
-            np.ascontiguousarray(scene.model.mics_m.T, np.float32),
+            np.array(scene.model.mics_m, order="C"),
             scene.centre_m,
             own_rate_hz / scene.speed_m_s,
             carrier_hz / scene.speed_m_s,
@@ -215,7 +226,7 @@ class Passage:
             time_s,
             slice(margin, margin + count),
             slice(*((heard_s[1:3] - first_s) * own_rate_hz).astype(int)),
-            np.exp(2j * np.pi * carrier_hz * (time_s - first_s)),
+            first_s,
             self.band.response(frequency_hz).astype(np.float32),
             frequency_hz,
         )

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 
-from sparsebeam_cli.datatypes import Complex, Real
+from sparsebeam_cli.datatypes import Real
 from sparsebeam_cli.fitting.moving.candidates import emitter_at
 from sparsebeam_cli.fitting.moving.search import find_emitters
 from sparsebeam_cli.fitting.moving.separation import Parted
-from sparsebeam_cli.fitting.moving.stretches import Passage, Stretch
+from sparsebeam_cli.fitting.moving.stretches import Passage
 from sparsebeam_cli.pipeline.job import Job
 from sparsebeam_cli.pipeline.moving.maps import MovingMaps
 from sparsebeam_cli.spectra.blocks import Blocks
@@ -49,20 +50,14 @@ def halted(job: Job, places_m: Sequence[Real]) -> Iterator[Real]:
         parted.part(emitters)
         sound = np.transpose(
             [
-                _resampled(parted.signals[each], stretch, time_s - delay_s) / range_m
-                for each, delay_s, range_m in zip(wanted, delays_s, ranges_m, strict=True)
+                (
+                    CubicSpline(stretch.time_s, parted.signals[each])(at_s) * stretch.carrier(at_s)
+                ).real
+                for each, at_s in zip(wanted, time_s - delays_s[:, None], strict=True)
             ]
         )
+        sound /= ranges_m
         if tail is not None:
             sound[:_FADE] = tail + rising * (sound[:_FADE] - tail)
         tail = sound[_HOP:]
         yield sound[: min(_HOP, source.n_samples - first)]
-
-
-def _resampled(envelope: Complex, stretch: Stretch, time_s: Real) -> Real:
-    from scipy.interpolate import CubicSpline
-
-    carrier = stretch.to_analytic[0] * np.exp(
-        2j * np.pi * stretch.frequency_hz[0] * (time_s - stretch.time_s[0])
-    )
-    return (CubicSpline(stretch.time_s, envelope)(time_s) * carrier).real
