@@ -18,6 +18,7 @@ from sparsebeam_cli.io.sources import Recording, StoredSpectra
 from sparsebeam_cli.levels.holography import holography_axes
 from sparsebeam_cli.pipeline.job import Job
 from sparsebeam_cli.pipeline.maps import Piece, Recipe
+from sparsebeam_cli.pipeline.moving.hint import looks_smeared, motion_hint
 from sparsebeam_cli.pipeline.tasks import solve
 from sparsebeam_cli.pipeline.workers import Workers
 from sparsebeam_cli.problem import Problem
@@ -78,6 +79,7 @@ class Run:
         self._trackers: dict[int, Tracker] = defaultdict(partial(Tracker, job.grid, frame_s))
         self._loudest: Spectra | None = None
         self._strongest: tuple[int, Source] | None = None  # of that frame: its map, and its row
+        self._is_smeared = False  # whether a map of that frame could be that of a moving source
         self._times_s: dict[int, float] = {}  # of the frames that are being solved
         self._warnings: Counter[str] = Counter()  # its | keeps the larger value
         self._powers = np.zeros(3)
@@ -134,6 +136,8 @@ class Run:
             remarks = [each for each in remarks if each not in _LEFT_OUT] + [mirror]
         elif not job.follower and (sign_in_doubt or _LEFT_OUT[0] not in remarks):
             remarks += check_fit(fitted, may_be_conjugated=sign_in_doubt)
+        if self._is_smeared or (not self._strongest and _LEFT_OUT[1] in remarks):
+            remarks += motion_hint(job, loudest)
         if self._n_unconverged:
             remarks.append(
                 f"{config.method.name} did not converge in {self._n_unconverged} of "
@@ -166,6 +170,7 @@ class Run:
         plan, rows = self.job.measurement.plan, []
         if self._loudest and time_s == self._loudest.time_s:
             firsts = [(index, sources[0]) for index, sources in enumerate(by_map) if sources]
+            self._is_smeared = any(map(looks_smeared, by_map))
             self._strongest = max(firsts, key=lambda first: first[1].power, default=None)
         for index, sources in enumerate(by_map):
             identities: Iterable[int] = range(len(sources))

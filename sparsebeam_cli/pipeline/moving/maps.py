@@ -18,7 +18,8 @@ from sparsebeam_cli.fitting.moving.places import on_the_grid
 from sparsebeam_cli.fitting.moving.scene import MovingScene
 from sparsebeam_cli.fitting.moving.search import find_emitters
 from sparsebeam_cli.fitting.moving.stretches import Passage
-from sparsebeam_cli.physics.motion import carried
+from sparsebeam_cli.physics.motion import Rotation, carried
+from sparsebeam_cli.physics.peaks import components
 from sparsebeam_cli.pipeline.maps import Piece, Recipe, chunks_between, describe_map, stacked_maps
 from sparsebeam_cli.pipeline.workers import Workers
 from sparsebeam_cli.problem import Problem
@@ -40,6 +41,11 @@ _STANDS = (
     "Much of the sound comes from sources that stand still, and is left off the moving map; "
     "a run without motion shows them."
 )
+_ARC = (
+    "The sources form an arc around the axis, as one does if the speed is a little off or "
+    "wanders; correct motion.rotation.rpm, or use a tacho."
+)
+_FEWEST_ON_AN_ARC = 4
 _ASTRAY = (
     "Much of the sound is coherent, but neither moves as motion says nor stands still; check the "
     "speed, its sense, the centre and the geometry, and that the grid holds the sources."
@@ -98,6 +104,8 @@ class MovingMaps:
         loudest = heard.channel_power[chosen].sum(axis=1).max()
         shares = {_STANDS: fit.found.standing_share, _ASTRAY: fit.found.astray_share}
         warnings = {text: loudest for text, share in shares.items() if share > _MUCH}
+        if fit.lies_on_an_arc():
+            warnings[_ARC] = loudest
         datasets = stacked_maps(described, (1, len(bands)))
         return Piece(slice(frame, frame + 1), maps, datasets, [rows], warnings, powers)
 
@@ -124,6 +132,17 @@ class _Fit:
 
     def _ranges_m(self, places_m: Real) -> Real:
         return np.linalg.norm(places_m - self.recipe.model.reference_m, axis=-1)
+
+    def lies_on_an_arc(self) -> bool:
+        """Whether some form a chain at one radius, too dense for the array to show its gaps."""
+        rotation, beam_m = self.passage.scene.motion, self.passage.beam_m
+        places_m = np.array([each.place_m for each in self.placed if each.inside])
+        if not isinstance(rotation, Rotation) or len(places_m) < _FEWEST_ON_AN_ARC:
+            return False
+        radii_m = np.linalg.norm(np.cross(places_m - rotation.centre_m, rotation.axis), axis=1)
+        linked = np.linalg.norm(places_m[:, None] - places_m, axis=2) < beam_m
+        linked &= abs(radii_m[:, None] - radii_m) < beam_m / 5
+        return max(map(len, components(linked))) >= _FEWEST_ON_AN_ARC
 
     @cached_property
     def _emitted(self) -> list[Spectra]:
