@@ -19,7 +19,9 @@ from sparsebeam_cli.spectra.blocks import Blocks
 
 _TURNS = 4  # of a Hann block, which then holds nothing of the other whole and half orders
 _WIDTH = 0.64  # of the frequencies that a block sweeps: a bin this wide has their rms spread
-_SMEAR_RAD = 0.1  # by which the wavefronts of one bin's blocks may differ across the array
+# The most by which the wavefronts of one bin's blocks differ across the array. At 0.1 a frame of the
+# run-up benchmark is left with single snapshots, and low orders get false rows.
+_SMEAR_RAD = 0.5
 _ANGLES_PER_S = 200
 
 
@@ -134,7 +136,8 @@ def _band(
         csm = [(amplitudes[each].T * shares[each]) @ amplitudes[each].conj() for each in groups]
         worth = Blocks(64, 32, "hann", 32 * (size + 1)).snapshot_worth
         spectra = Spectra(bins_hz, size, None, csm / weights[:, None, None], snapshot_worth=worth)
-    spectra = replace(spectra, bin_width_hz=width_hz if size == 1 and width_hz else None)
+    width_hz = np.hypot(width_hz, np.mean([np.ptp(frequency_hz[each]) for each in groups]))
+    spectra = replace(spectra, bin_width_hz=float(width_hz) or None)
     return spectra, Band(
         weights @ bins_hz, frequency_hz[0], frequency_hz[-1], slice(0, len(groups)), weights
     )
