@@ -24,6 +24,7 @@ class Course:
         from scipy.interpolate import CubicSpline
 
         self._spline = CubicSpline(time_s, values)
+        self.known_s = time_s[[0, -1]]
         self._ends_s = time_s[0] - reach_s[0], time_s[-1] + reach_s[1]
 
     def __call__(self, time_s: Real) -> Real:

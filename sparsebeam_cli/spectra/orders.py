@@ -13,13 +13,13 @@ import numpy as np
 from sparsebeam_cli.datatypes import Band, Complex, Index, Real, Spectra
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.io.sources import Recording
-from sparsebeam_cli.physics.motion import Curve
+from sparsebeam_cli.physics.motion import Course
 from sparsebeam_cli.solvers.row_blocks import row_blocks
 from sparsebeam_cli.spectra.blocks import Blocks
 
 _TURNS = 4  # of a Hann block, which then holds nothing of the other whole and half orders
 _WIDTH = 0.64  # of the frequencies that a block sweeps: a bin this wide has their rms spread
-# The most by which the wavefronts of one bin's blocks differ across the array. At 0.1 a frame of the
+# The most by which the wavefronts of a bin's blocks differ across the array. At 0.1 a frame of the
 # run-up benchmark is left with single snapshots, and low orders get false rows.
 _SMEAR_RAD = 0.5
 _ANGLES_PER_S = 200
@@ -28,7 +28,7 @@ _ANGLES_PER_S = 200
 @dataclass(frozen=True, eq=False)
 class OrderTracking:
     source: Recording
-    angle_rad: Curve
+    angle_rad: Course
     orders: Sequence[float]  # ascending
     edges_s: Real  # (T + 1,), of the frames
     travel_s: float  # from the sources to the array, so long ago the shaft had the angle heard
@@ -46,15 +46,20 @@ class OrderTracking:
         return max(_TURNS, int(np.ceil(2 / np.diff([0, *self.orders]).min() - 1e-9)))
 
     @cached_property
+    def _known_turns(self) -> Real:
+        """From the first pulse to the last: a high order needs the angle better than a guess."""
+        return self._turns(np.clip(self.angle_rad.known_s + self.travel_s, *self.edges_s[[0, -1]]))
+
+    @cached_property
     def _clock(self) -> tuple[Real, Real]:
         """Turns, and the times at which they are complete."""
         time_s = np.linspace(
             self.edges_s[0], self.edges_s[-1], int(self.source.duration_s * _ANGLES_PER_S) + 2
         )
         turns = self._turns(time_s)
-        if turns[-1] < self._length:
+        if (count := np.ptp(self._known_turns)) < self._length:
             raise InputError(
-                f"The shaft makes {turns[-1]:.3g} turns in {self.source.name}, and these orders "
+                f"The shaft makes {count:.3g} whole turns in {self.source.name}, and these orders "
                 f"take {self._length}; use a longer recording."
             )
         return turns, time_s
@@ -66,7 +71,7 @@ class OrderTracking:
         bounds = np.linspace(first, last, max(round((last - first) / half), 1) + 1)
         shares = np.diff(np.interp(bounds, turns, time_s))
         middles = (bounds[:-1] + bounds[1:]) / 2
-        return middles.clip(half, turns[-1] - half), shares / shares.sum()
+        return middles.clip(*self._known_turns + np.array([half, -half])), shares / shares.sum()
 
     def _speed_hz(self, middles: Real) -> Real:
         return abs(self.angle_rad.rate(np.interp(middles, *self._clock) - self.travel_s)) / (

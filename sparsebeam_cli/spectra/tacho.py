@@ -154,7 +154,8 @@ def _smoothest(edges: Real, numbers: Index) -> Real:
     best = _smoothed(edges, numbers, 1e-6)
     for stiffness in np.logspace(-3, 9, 13):
         smooth = _smoothed(edges, numbers, stiffness)
-        if np.std(smooth[numbers] - edges) > _QUANTISED:
+        misses = smooth[numbers] - edges
+        if misses.std() > _QUANTISED or abs(misses).max() > 1:
             break
         best = smooth
     return best

@@ -157,3 +157,31 @@ def test_an_impossible_motion_is_refused(fan, motion, words):
 def test_what_motion_does_not_model_is_refused(fan, key, words):
     with pytest.raises(InputError, match=words):
         mapped(fan, key)
+
+
+def test_a_place_does_not_depend_on_the_instants_that_are_sampled():
+    scene = scenes.fan(2004, wander=0.05)  # too few of them gave a third row here
+    assert_rows(mapped(scene), scene.truth, 0.002, 0.3)
+
+
+def test_a_speed_that_is_a_little_off_is_named():
+    scene = scenes.fan(1008, seconds=0.3)
+    array = {"positions": scene.config["array"]["positions"][::2]}
+    halved = scene._replace(samples=scene.samples[:, ::2])
+    result = mapped(halved, "motion.rotation.rpm=1345", array=array)
+    assert "form an arc around the axis" in " ".join(result.warnings)
+
+
+def test_without_motion_a_fan_draws_a_hint_and_a_ring_of_sources_none(fan):
+    (hint,) = (
+        each for each in mapped(fan, "motion=null", "method=cbf").warnings if "travel" in each
+    )
+    assert float(hint.split("about ")[1].split()[0]) == pytest.approx(41, rel=0.2)
+    rng, mics_m = np.random.default_rng(3), np.array(fan.config["array"]["positions"])
+    samples = sum(
+        scenes.heard(scenes.noise(rng, 0.3, 60, (3500, 4500)), scenes.standing(at), mics_m, 0.3, at)
+        for at in scenes.ring(8, 0.3) + np.array([0, 0, 1])
+    )
+    result = mapped(fan._replace(samples=samples), "motion=null", "method=cbf")
+    assert len(result.sources) > 2
+    assert "travel" not in " ".join(result.warnings)

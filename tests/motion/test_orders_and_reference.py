@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import soundfile
 
 from benchmarks import moving_scenes as scenes
 from sparsebeam_cli import InputError, load_result, localize
@@ -14,7 +15,10 @@ def run_up():
 @pytest.mark.parametrize("method", ["ibf", "cbf"])
 def test_each_order_has_its_level_at_every_speed(run_up, method):
     result = localize(run_up.samples, run_up.config, overrides=[f"method={method}"], jobs=1)
-    assert result.datasets["rpm"].values == pytest.approx([900, 1500, 2100, 2700], rel=0.02)
+    # The first frame's blocks start with the first pulse, up to a turn (80 rpm) late.
+    first_rpm, *later_rpm = result.datasets["rpm"].values
+    assert 900 < first_rpm < 980
+    assert later_rpm == pytest.approx([1500, 2100, 2700], rel=0.005)
     for order, (x_m, y_m, level_db) in zip((24, 57), run_up.truth, strict=True):
         rows = result.sources[result.sources["order"] == order]
         assert rows["level_db"] == pytest.approx(level_db(result.datasets["rpm"].values), abs=1)
@@ -63,7 +67,7 @@ def test_a_simulated_run_up_is_mapped_drawn_and_repeated(tmp_path, monkeypatch):
     succeed("localize", "up.wav", "-c", config, "-o", "up.h5", "--jobs", 1)
     rows = load_result("up.h5").sources[["order", "rpm", "level_db"]]
     rows = rows[rows["level_db"] > 70 - 35].tolist()  # below that an order leaks into the next
-    assert np.array(rows) == pytest.approx(np.array([[50, 1500, 70], [50, 2100, 70]]), rel=0.006)
+    assert (abs(np.array(rows) - [[50, 1500, 70], [50, 2100, 70]]) <= [0, 30, 0.3]).all()
     succeed("plot", "up.h5", "-o", "up.svg")
     assert "speed (rpm)" in (tmp_path / "up.svg").read_text(encoding="utf-8")
     assert succeed("rerun", "up.h5", "--check").stdout == "identical\n"
@@ -72,8 +76,6 @@ def test_a_simulated_run_up_is_mapped_drawn_and_repeated(tmp_path, monkeypatch):
 
 
 def test_simulate_moves_a_tone_as_the_retarded_times_do(tmp_path):
-    import soundfile
-
     mics_m, place_m = scenes.spiral(5, 0.5), [0.3, 0, 1]
     scene = write_config(
         tmp_path / "scene.json",

@@ -7,7 +7,7 @@ import numpy as np
 from sparsebeam_cli.datatypes import Complex, Index, Real
 from sparsebeam_cli.fitting.moving.scene import attention
 from sparsebeam_cli.fitting.moving.separation import Emitter, Parted, separability
-from sparsebeam_cli.fitting.moving.stretches import Passage, Stretch
+from sparsebeam_cli.fitting.moving.stretches import OVERSAMPLING, Passage, Stretch
 from sparsebeam_cli.physics.peaks import spread_cells
 from sparsebeam_cli.solvers.moving_focus import Instants, focus, paths
 
@@ -15,6 +15,7 @@ _MOST_STRETCHES = 3
 _MOST_STEPS = 4
 _PROBED = 24  # instants, for what depends on the geometry alone
 _STEP_RAD, _LONGEST_STEP_RAD, _LEAST_STIFFNESS = 0.04, 0.6, 0.6
+_NEAR_THE_TOP_RAD = 0.3
 # The longest step then changes a distance by a fifth at most, and a tilt by two.
 _DAMPING = (_LONGEST_STEP_RAD / np.repeat([0.2, 2], 3)) ** 2
 # No wavefront is known better than about 0.03 rad, however long and loud the sound.
@@ -31,9 +32,8 @@ class Excerpt:
         instants = sum(each.stretch.core.stop - each.stretch.core.start for each in self.parts)
         width_hz = passage.band.upper_hz - passage.band.lower_hz
         self.n_independent = max(instants * width_hz / passage.rate_hz, 1)
-        # Evenly and densely, so that a mean power does not depend on which instants are taken.
-        stride = max(int(passage.rate_hz / (width_hz + passage.band.skirt_hz)), 1)
-        self._fitted = self._instants(lambda count: np.arange(0, count, stride))
+        # At the width of a beam's spectrum, so that its mean power is that of all instants.
+        self._fitted = self._instants(lambda count: np.arange(0, count, OVERSAMPLING))
         self._probed = self._scattered(_PROBED)
         self._in_band: list[Complex] = []
         stretch = self.parts[0].stretch
@@ -119,9 +119,11 @@ class Excerpt:
         noise = max(own - (power - own) / self.n_mics, 1e-6 * own)
         information = np.clip(self.n_independent * (power - noise) / noise, 1, _MOST_INFORMATION)
         prior = emitter.precision / (2 * information)
-        values, axes = np.linalg.eigh(curvature + prior + np.diag(_DAMPING / emitter.scales**2))
-        axes = axes.T / np.sqrt(values)[:, None]
         for _ in range(_MOST_STEPS):
+            # Far from the top, the slope along a weak axis such as the depth is not to be trusted.
+            damping = _DAMPING * np.clip(emitter.step_rad / _NEAR_THE_TOP_RAD, 0.2, 1) ** 2
+            values, axes = np.linalg.eigh(curvature + prior + np.diag(damping / emitter.scales**2))
+            axes = axes.T / np.sqrt(values)[:, None]
             trials = emitter.parameters + _STEP_RAD * np.r_[0 * axes[:1], axes, -axes]
             (powers, _, wholes), offsets = self._beams(trials, instants), trials - emitter.start
             powers *= wholes[0] / wholes  # each place takes in slightly other samples
@@ -131,11 +133,11 @@ class Excerpt:
             # 1 at the top of a peak, unless the emitter's frequencies are not the band's mean.
             stiffness = np.maximum(-(ahead + behind) / (2 * _STEP_RAD), _LEAST_STIFFNESS)
             step = (ahead - behind) / (4 * stiffness)
-            length_rad = float(np.linalg.norm(step))
+            emitter.step_rad = length_rad = float(np.linalg.norm(step))
             step *= min(1, _LONGEST_STEP_RAD / (length_rad + 1e-12))
             emitter.parameters = emitter.parameters + step @ axes
             moved_rad += length_rad
-            if length_rad < 3 * _STEP_RAD:
+            if length_rad < _STEP_RAD:
                 break
         return moved_rad
 

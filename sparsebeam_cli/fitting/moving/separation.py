@@ -20,6 +20,7 @@ class Emitter:
     start: Real  # (6,), the mean of its prior
     precision: Real  # (6, 6), of that prior
     scales: Real  # (6,), the changes that would make it quite another source
+    step_rad: float = np.inf  # the last by which it was refined
 
     @property
     def place_m(self) -> Real:

@@ -12,7 +12,7 @@ from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.estimators.options import Options
 from sparsebeam_cli.fitting.moving.scene import MovingScene, Survey
 from sparsebeam_cli.io.sources import Recording
-from sparsebeam_cli.physics.motion import FASTEST_MACH, Curve, Rotation
+from sparsebeam_cli.physics.motion import FASTEST_MACH, Course, Rotation
 from sparsebeam_cli.physics.propagation import Propagation
 from sparsebeam_cli.physics.turning_frame import TurningFrame
 from sparsebeam_cli.pipeline.maps import Piece, Recipe
@@ -147,7 +147,7 @@ def _recording(measurement: Measurement, key: str) -> Recording:
     return source
 
 
-def _with_tacho(measurement: Measurement, source: Recording) -> tuple[Measurement, Curve]:
+def _with_tacho(measurement: Measurement, source: Recording) -> tuple[Measurement, Course]:
     tacho, origin = measurement.config.input.tacho, measurement.origin
     assert tacho is not None
     angle_rad, warnings = shaft_angle(source, tacho.channel, tacho.pulses_per_turn)
