@@ -67,11 +67,12 @@ class OrderTracking:
     def _blocks(self, frame: int) -> tuple[Real, Real]:
         """The middle of each block in turns, half a block apart, and its share of the time."""
         half, (turns, time_s) = self._length / 2, self._clock
-        first, last = np.interp(self.edges_s[frame : frame + 2], time_s, turns)
+        own = np.interp(self.edges_s[frame : frame + 2], time_s, turns)
+        earliest, latest = self._known_turns + np.array([half, -half])
+        first, last = own.clip(earliest - half / 2, latest + half / 2)
         bounds = np.linspace(first, last, max(round((last - first) / half), 1) + 1)
-        shares = np.diff(np.interp(bounds, turns, time_s))
-        middles = (bounds[:-1] + bounds[1:]) / 2
-        return middles.clip(*self._known_turns + np.array([half, -half])), shares / shares.sum()
+        shares = np.diff(np.interp(np.r_[own[0], bounds[1:-1], own[1]], turns, time_s))
+        return ((bounds[:-1] + bounds[1:]) / 2).clip(earliest, latest), shares / shares.sum()
 
     def _speed_hz(self, middles: Real) -> Real:
         return abs(self.angle_rad.rate(np.interp(middles, *self._clock) - self.travel_s)) / (

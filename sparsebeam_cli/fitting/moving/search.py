@@ -113,10 +113,8 @@ def _likeliest(
     excerpt: Excerpt, scans: dict[bool, _Scan], found: list[Emitter], needed: float
 ) -> Emitter | None:
     """None if chance gives as much, or if it is too faint beside those found."""
-    heard = [excerpt.power[each] * (1 if each.moves else DYNAMIC_RANGE) for each in found]
-    least = _KEPT_AT_A_START * max(
-        DYNAMIC_RANGE * max(heard, default=0), *(each.power for each in scans.values())
-    )
+    best_power = max(each.power for each in scans.values())
+    least = _KEPT_AT_A_START * max(_faintest(excerpt, found), best_power)
     tried = [
         emitter_at(excerpt.passage, scan.best, moves)
         for moves, scan in scans.items()
@@ -152,5 +150,14 @@ def _surprises(excerpt: Excerpt, emitters: list[Emitter], null: dict[bool, _Scan
     """(K,), in nats."""
     level = max(each.level for each in null.values())
     variance = max(1 / null[True].n_independent, *(each.variance for each in null.values()))
-    ratios = np.array([excerpt.power[each] / excerpt.noise(each) for each in emitters])
-    return surprise((1 + ratios * excerpt.distinctness(emitters)) / level, 1 / variance)
+    gained = np.array([excerpt.power[each] for each in emitters]) * excerpt.distinctness(emitters)
+    gained *= gained > _faintest(excerpt, emitters)
+    return surprise((1 + gained / list(map(excerpt.noise, emitters))) / level, 1 / variance)
+
+
+def _faintest(excerpt: Excerpt, emitters: list[Emitter]) -> float:
+    """The power below which one is taken for the error of another. Little of what stands still
+    gathers in a beam that moves.
+    """
+    heard = [excerpt.power[each] * (1 if each.moves else DYNAMIC_RANGE) for each in emitters]
+    return DYNAMIC_RANGE * max(heard, default=0)
