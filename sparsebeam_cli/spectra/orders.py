@@ -18,6 +18,7 @@ from sparsebeam_cli.solvers.row_blocks import row_blocks
 from sparsebeam_cli.spectra.blocks import Blocks
 
 _TURNS = 4  # of a Hann block, which then holds nothing of the other whole and half orders
+_HOPS = 4  # in a block
 _WIDTH = 0.64  # of the frequencies that a block sweeps: a bin this wide has their rms spread
 # The most by which the wavefronts of a bin's blocks differ across the array. At 0.1 a frame of the
 # run-up benchmark is left with single snapshots, and low orders get false rows.
@@ -65,12 +66,13 @@ class OrderTracking:
         return turns, time_s
 
     def _blocks(self, frame: int) -> tuple[Real, Real]:
-        """The middle of each block in turns, half a block apart, and its share of the time."""
+        """The middle of each block in turns, and its share of the time."""
         half, (turns, time_s) = self._length / 2, self._clock
+        hop = self._length / _HOPS
         own = np.interp(self.edges_s[frame : frame + 2], time_s, turns)
         earliest, latest = self._known_turns + np.array([half, -half])
-        first, last = own.clip(earliest - half / 2, latest + half / 2)
-        bounds = np.linspace(first, last, max(round((last - first) / half), 1) + 1)
+        first, last = own.clip(earliest - hop / 2, latest + hop / 2)
+        bounds = np.linspace(first, last, max(round((last - first) / hop), 1) + 1)
         shares = np.diff(np.interp(np.r_[own[0], bounds[1:-1], own[1]], turns, time_s))
         return ((bounds[:-1] + bounds[1:]) / 2).clip(earliest, latest), shares / shares.sum()
 
@@ -140,7 +142,7 @@ def _band(
         spectra = Spectra(bins_hz, 1, amplitudes[..., None])
     else:
         csm = [(amplitudes[each].T * shares[each]) @ amplitudes[each].conj() for each in groups]
-        worth = Blocks(64, 32, "hann", 32 * (size + 1)).snapshot_worth
+        worth = Blocks(48, 48 // _HOPS, "hann", 48 + 48 // _HOPS * (size - 1)).snapshot_worth
         spectra = Spectra(bins_hz, size, None, csm / weights[:, None, None], snapshot_worth=worth)
     width_hz = np.hypot(width_hz, np.mean([np.ptp(frequency_hz[each]) for each in groups]))
     spectra = replace(spectra, bin_width_hz=float(width_hz) or None)
