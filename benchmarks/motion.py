@@ -1,4 +1,4 @@
-"""The figures of docs/motion.md. `python -m benchmarks.motion [--seeds 10] [--first-seed 5000]`"""
+"""The figures of docs/motion.md. `python -m benchmarks.motion [--seeds 10] [--first-seed 6000]`"""
 
 import argparse
 import logging
@@ -46,7 +46,7 @@ def of_a_run_up(seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--first-seed", type=int, default=5000)
+    parser.add_argument("--first-seed", type=int, default=6000)
     asked = parser.parse_args()
     logging.getLogger("sparsebeam").setLevel(logging.ERROR)
     trials = {name: lambda seed, make=make: of_one_map(make(seed)) for name, make in SCENES.items()}

@@ -13,6 +13,7 @@ from sparsebeam_cli.spectra.leakage import with_leakage
 from sparsebeam_cli.spectra.plan import SpectrumPlan
 
 _FEWEST_SNAPSHOTS = 4
+_UNLUCKY = 2.0  # the mean of one snapshot's power and its standard deviation, which is as large
 _LONGEST_LAG_S = 0.3  # 100 m of air
 _MOST_PIECES, _MOST_MICS = 8, 8  # on which the lag is measured
 
@@ -33,7 +34,7 @@ def coherent_part(spectra: Spectra, lag_s: float) -> Spectra:
     rest = (csm[:, :-1, :-1] - coherent @ coherent.conj().mT) / (spectra.n_independent - 1)
     plain = replace(spectra, snapshots=None, stored_csm=None, phase_csm=None, leakage=None)
     coherent = coherent * np.exp(-2j * np.pi * spectra.frequency_hz * lag_s)[:, None, None]
-    chance = replace(plain, stored_csm=rest)
+    chance = replace(plain, stored_csm=rest * _UNLUCKY)
     return with_leakage(
         replace(plain, n_snapshots=1, snapshot_worth=1.0, snapshots=coherent, chance=chance)
     )
