@@ -69,7 +69,9 @@ def check_wiring(fields: Fields, waves: Wavefronts) -> Wiring:
     def is_scrambled(misfit: Real) -> bool:
         return bool(misfit.mean() > _SCRAMBLED * (as_copies + _ORDINARY))
 
-    tried = (_all_faults if n_mics <= _MOST_TRIED else _faults_against)(observed, waves, path)
+    tried = []
+    if n_free * np.log1p(misfit.mean() / _ORDINARY) - 1 > _NAMED:  # what a perfect repair would get
+        tried = (_all_faults if n_mics <= _MOST_TRIED else _faults_against)(observed, waves, path)
     if is_scrambled(misfit):  # else an echo or a second source may have turned some neighbours
         tried += _skews(observed, waves, _banks(n_mics))
     if shaded:  # the way round a body is longer, and its echoes turn the phases in its shadow
