@@ -48,14 +48,10 @@ def halted(job: Job, places_m: Sequence[Real]) -> Iterator[Real]:
         stretch = whole.stretch(start_s, count)
         parted = Parted(stretch)
         parted.part(emitters)
-        sound = np.transpose(
-            [
-                (
-                    CubicSpline(stretch.time_s, parted.signals[each])(at_s) * stretch.carrier(at_s)
-                ).real
-                for each, at_s in zip(wanted, time_s - delays_s[:, None], strict=True)
-            ]
-        )
+        sound = np.empty((len(time_s), len(wanted)))
+        for channel, each, at_s in zip(sound.T, wanted, time_s - delays_s[:, None], strict=True):
+            envelope = CubicSpline(stretch.time_s, parted.signals[each])(at_s)
+            channel[:] = (envelope * stretch.carrier(at_s)).real
         sound /= ranges_m
         if tail is not None:
             sound[:_FADE] = tail + rising * (sound[:_FADE] - tail)

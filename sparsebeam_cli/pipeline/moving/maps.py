@@ -45,7 +45,7 @@ _ARC = (
     "The sources form an arc around the axis, as one does if the speed is a little off or "
     "wanders; correct motion.rotation.rpm, or use a tacho."
 )
-_FEWEST_ON_AN_ARC = 4
+_FEWEST_ON_AN_ARC = 3
 _ASTRAY = (
     "Much of the sound is coherent, but neither moves as motion says nor stands still; check the "
     "speed, its sense, the centre and the geometry, and that the grid holds the sources."

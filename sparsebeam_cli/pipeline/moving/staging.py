@@ -91,20 +91,26 @@ def staged(
     scene = MovingScene(source, *_microphones(measurement), grid, model, section.build(angle_rad))
     heard_s = source.start_s + np.array([0, source.duration_s])
     during = f"the sound is recorded from {heard_s[0]:g} to {heard_s[1]:g} s"
-    if (survey := scene.survey(*heard_s)).mach < FASTEST_MACH:  # else there is no one time
-        section.refuse_unless_covered(heard_s[0], scene.emitted_s(heard_s)[1], during)
-    else:
-        section.refuse_unless_covered(heard_s[0], heard_s[1], during)
+    if (survey := scene.survey(*heard_s)).mach >= FASTEST_MACH:
         raise InputError(
             f"The grid moves at up to Mach {survey.mach:.3g}, which is supersonic or nearly so; "
             "check the units of motion, and keep a turning grid to the rotor's size."
         )
+    section.refuse_unless_covered(heard_s[0], scene.emitted_s(heard_s)[1], during)
     warnings = _beyond_nyquist(measurement, source, survey)
     if (hindrance := obstacle(config)) is None:
         from sparsebeam_cli.pipeline.moving.maps import MovingMaps  # which loads numba
 
         return Staged(measurement, model, MovingMaps(scene, plan), warnings)
-    rotation = scene.motion
+    virtual = _virtual_array(measurement, scene, survey, hindrance)
+    return virtual._replace(warnings=warnings + virtual.warnings)
+
+
+def _virtual_array(
+    measurement: Measurement, scene: MovingScene, survey: Survey, hindrance: str
+) -> Staged:
+    source, model, rotation = scene.source, scene.model, scene.motion
+    heard_s = source.start_s + np.array([0, source.duration_s])
     if not isinstance(rotation, Rotation) or not (rings := rings_around(rotation, model.mics_m)):
         raise InputError(
             f"{hindrance} cannot follow the motion, unless that is a rotation and the microphones "
@@ -124,7 +130,8 @@ def staged(
         speed_rad_s=speed_rad_s,
         lag_s=lag_s,
     )
-    warnings += _sparse_rings(rings, scene, rotation, plan.frequency_hz[-1] * survey.doppler[1])
+    highest_hz = measurement.plan.frequency_hz[-1] * survey.doppler[1]
+    warnings = _sparse_rings(rings, scene, rotation, highest_hz)
     virtual = turning(source, scene.columns, scene.gains, rings, rotation, lag_s)
     return Staged(replace(measurement, source=virtual), model, None, warnings)
 
