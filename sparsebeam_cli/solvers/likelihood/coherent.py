@@ -1,6 +1,7 @@
 """Which sources emit a signal: one, or several whose fields add up to its wavefront."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -94,15 +95,22 @@ def _shows_a_copy(fit: Fit, candidates: Candidates, beam_noise: Real) -> Mask:
 def _group(model: Model, doubt: _Doubt, measured: Measured, candidates: Candidates) -> Sets | None:
     own, is_one = model.emits @ doubt.signals, doubt.signals.sum() == 1
     present = best = set_of(measured, model, own)
-    is_shaped = (present.free & ~candidates.free[present.origins]).any()
+    n_shapes = np.count_nonzero(present.free & ~candidates.free[present.origins])
     hides_none = present.misfits[0] < DYNAMIC_RANGE
-    if is_one and not hides_none and (is_shaped or not doubt.from_scratch):
+    if is_one and not hides_none and (n_shapes or not doubt.from_scratch):
         best = _fewest(present, growing(measured, candidates, present, 1), measured, candidates)
-    if doubt.from_scratch and (is_shaped or not hides_none):
+    if doubt.from_scratch and (n_shapes or not hides_none) and not _is_exact(present, measured):
         start = set_of(measured, model, np.zeros_like(own))
         width = max(_SET_ENTRIES // measured.size, _FEWEST_SETS)
         larger = growing(measured, candidates, start, width)
         start = next(larger).take([0]) if is_one else start
+        if is_one:  # more points than it has shapes must at least do better than it does
+            larger = takewhile(
+                lambda sets: (
+                    sets.origins.shape[1] <= 1 + n_shapes or sets.misfits[0] < present.misfits[0]
+                ),
+                larger,
+            )
         ideal = _fewest(start, larger, measured, candidates, _PATIENCE)
         while ideal.origins.size > 2:
             fewer = shrunk(measured, ideal).take([0])
@@ -113,6 +121,11 @@ def _group(model: Model, doubt: _Doubt, measured: Measured, candidates: Candidat
         best = rich if margin(rich, simple, measured, candidates) > 0 else simple
     is_better = is_one or best.misfits[0] < present.misfits[0]
     return best if best is not present and best.origins.size > 1 and is_better else None
+
+
+def _is_exact(points: Sets, measured: Measured) -> bool:
+    """Whether it leaves hardly more than sampling does."""
+    return bool(points.misfits[0] < 1.5 * measured.noise.mean())
 
 
 def _fewest(
@@ -127,10 +140,10 @@ def _fewest(
     while (
         last.origins.size < _MOST_POINTS
         and spare(last, measured, n_bins) > n_bins
-        and last.misfits[0] > 1.5 * measured.noise.mean()
+        and not _is_exact(last, measured)
         and np.count_nonzero(~candidates.wanted[last.origins]) < _MOST_OUTSIDE
+        and (sets := next(larger, None))
     ):
-        sets = next(larger)
         last = sets.take([int(sets.is_sound.argmax())])
         nats = margin(last, best, measured, candidates)
         owed = candidates.needed_nats * (patience[0] + patience[1] * best.misfits[0])

@@ -186,9 +186,11 @@ def _derivatives(fit: Fit, terms: list[int], offsets: Mask) -> tuple[Real, Real]
 
     top = u[:, :count].mT[..., None] * v.conj().mT[:, :, None]
     top = top + top.conj().mT
-    below, weighted_v = u[:, count:], v * weights[..., None]
+    # A source also moves what it holds of louder signals, which the model takes for their errors.
+    below, every_v = u[:, count:], np.hstack([v, fit.errors[:, :count].conj().mT @ v])
+    weighted_v = every_v * np.tile(weights, 2)[..., None]
     of_sources = _inner(top, top * entry_weights[:, None, :count, :count])
-    of_sources += 2 * ((below.conj().mT @ below) * (v.conj().mT @ weighted_v).conj()).real
+    of_sources += 2 * ((below.conj().mT @ below) * (every_v.conj().mT @ weighted_v).conj()).real
     mixed = _inner(weighted[..., :count, :count], top)
     mixed += 2 * np.vecdot(below.mT[:, None], (weighted[..., count:, :count] @ v[:, None]).mT).real
     information = np.hstack(
