@@ -27,7 +27,7 @@ _SET_ENTRIES, _FEWEST_SETS = 96, 4  # sets times channels
 _BIN_ENTRIES, _MOST_BINS = 64, 4  # bins times channels, where more would only repeat the error
 _FIXED = 3.0  # an error over what sampling leaves
 _MOST_POINTS, _MOST_OUTSIDE = 12, 2
-_PATIENCE = 0.6, 3.0  # in surprises that a source needs; and more, times the share that is left
+_PATIENCE = 0.6, 4.0  # in surprises that a source needs; and more, times the squared misfit
 
 
 class _Doubt(NamedTuple):
@@ -76,10 +76,11 @@ def _doubts(fit: Fit, candidates: Candidates, beam_noise: Real) -> Iterator[_Dou
     is_shaped = (model.free & ~candidates.free[model.origins]).any(axis=1) @ model.emits
     loudest = [powers.sum(axis=0).argmax(), (powers.sum(axis=0) * is_mapped).argmax()]
     doubted[loudest] |= ((errors > _FIXED).any(axis=0) | is_shaped)[loudest]
+    smear = fit.held.smear
     for signal in np.flatnonzero(doubted):
         n_bins = min(_BIN_ENTRIES // n_channels, _MOST_BINS) if is_fixed[signal] else 2 * _MOST_BINS
         # Where a spectrum slopes within a bin, the smear does not average out.
-        noise = fit.noise_csm * fit.variance[:, None, None] + fit.held.smear
+        noise = fit.noise_csm * fit.variance[:, None, None] + smear @ smear.conj().mT
         waves = fit.measured_waves[..., signal]
         yield _Doubt(np.arange(count) == signal, waves, noise, n_bins, signal in loudest)
 
@@ -146,7 +147,7 @@ def _fewest(
     ):
         last = sets.take([int(sets.is_sound.argmax())])
         nats = margin(last, best, measured, candidates)
-        owed = candidates.needed_nats * (patience[0] + patience[1] * best.misfits[0])
+        owed = candidates.needed_nats * (patience[0] + patience[1] * best.misfits[0] ** 2)
         if nats > 0 and last.is_sound[0]:
             best = last
         elif nats + FALSE_ALARM_NATS + np.log(2) < -owed:

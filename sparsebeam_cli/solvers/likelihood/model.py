@@ -84,7 +84,7 @@ class Model(NamedTuple):
 class Held(NamedTuple):
     """What follows from the sources, but stays as it is while the fitter moves them."""
 
-    smear: Complex  # (F, M, M), the noise that the bins' width makes of them
+    smear: Complex  # (F, M, n), a factor of the noise that the bins' width makes of them
     halo: Complex  # (F, M, M), at a level of 1
     order: Index  # (F, J), the signals, the loudest first
     sounding: Mask  # (F, J), in that order
@@ -116,11 +116,9 @@ class Fit:
             modes = modes.swapaxes(1, 2).reshape(*csm.shape[:2], -1)
             loudness = model.powers * np.vecdot(fields.mT, fields.mT).real
             order = np.argsort(-loudness, axis=1, kind="stable")
-            held = Held(
-                modes @ modes.conj().mT, csm * data.halo, order, loudness[self._bins, order] > 0
-            )
+            held = Held(modes, csm * data.halo, order, loudness[self._bins, order] > 0)
         self.held, self.ranks = held, held.order.argsort(axis=1)
-        csm += held.smear
+        csm += held.smear @ held.smear.conj().mT
         diagonal(csm)[...] += model.noise[:, UNCORRELATED, None] * model.channels
         for term in NOISE_TERMS[1:]:
             if model.noise[:, term].any():
@@ -238,15 +236,14 @@ class Fit:
         """Of C."""
         return self.whitener.conj().mT @ self.whitener
 
-    @cached_property
-    def colouring(self) -> Complex:
-        """The whitener's inverse."""
-        return self.csm @ self.whitener.conj().mT
+    def coloured(self, whitened: Complex) -> Complex:
+        """(F, M, n) columns, back in the channels."""
+        return self.csm @ (whitened.conj().mT @ self.whitener).conj().mT
 
     @cached_property
     def measured_waves(self) -> Complex:
         """(F, M, J): what the channels hold of each signal, as far as no louder one holds it."""
-        return self.by_signal(self.colouring @ self.panel)
+        return self.by_signal(self.coloured(self.panel))
 
     @cached_property
     def innovations(self) -> Real:
@@ -271,12 +268,13 @@ class Fit:
         fields = self.wavefronts.columns @ model.mixing
         signs = self.by_signal(np.sign(diagonal(self._top)))
         own = self.fields[self._bins, self.ranks, np.arange(count)]
-        beside = self.colouring[..., count:]
-        covariance = beside @ beside.conj().mT
+        is_beside = np.arange(fields.shape[1])[:, None] >= count
+        along = self.csm @ self.whitener[:, :count].conj().mT
+        covariance = self.csm - along @ along.conj().mT
         amplitudes = np.sqrt(model.powers)
         shares = amplitudes * self.weights / diagonal(covariance).real.mean(axis=1)[:, None]
         phases = np.sign(fields) * (signs * np.sign(own).conj())[:, None]
-        errors = beside @ self.errors_by_signal[:, count:] * phases.conj()
+        errors = self.coloured(self.errors_by_signal * is_beside) * phases.conj()
         summed = np.vecdot(shares.T[:, None], errors.T)  # (J, M)
         expected = shares**2 * self.variance[:, None] / self.weights
         excess = np.ones(count)

@@ -166,18 +166,7 @@ def _derivatives(fit: Fit, terms: list[int], offsets: Mask) -> tuple[Real, Real]
     emitted = (loud @ model.mixing.conj().mT)[..., np.nonzero(offsets)[0]]
     u = np.concatenate([fit.fields / 2, shared, 1j * shared, slopes], axis=2)
     v = np.concatenate([fit.fields[:, :count], *[loud[..., signals]] * 2, emitted], axis=2)
-    shapes: Complex = np.stack(
-        [
-            (
-                whitener * model.channels
-                if term == UNCORRELATED
-                else whitener @ fit.noise_shape(term)
-            )
-            @ whitener.conj().mT
-            for term in terms
-        ],
-        axis=1,
-    )
+    shapes = _whitened_shapes(fit, terms)
     rank = np.arange(whitener.shape[1])
     padded = np.hstack([weights, np.ones((n_bins, len(rank) - count))])
     entry_weights = padded[:, np.minimum.outer(rank, rank)]
@@ -202,6 +191,19 @@ def _derivatives(fit: Fit, terms: list[int], offsets: Mask) -> tuple[Real, Real]
         [*range(count), *range(u.shape[2], len(downhill.T)), *range(count, u.shape[2])]
     )
     return downhill[:, order], information[:, order[:, None], order]
+
+
+def _whitened_shapes(fit: Fit, terms: list[int]) -> Complex:
+    """(F, n, M, M). All parts of C add up to the identity, which gives the first one cheaply."""
+    whitener, noise = fit.whitener, fit.model.noise
+    shapes = np.empty((len(noise), len(terms), *whitener.shape[1:]), complex)
+    modes = np.dstack([fit.fields * np.sqrt(fit.model.powers)[:, None], whitener @ fit.held.smear])
+    rest = np.eye(whitener.shape[1]) - modes @ modes.conj().mT
+    for index, term in enumerate(terms[1:], 1):
+        shapes[:, index] = whitener @ fit.noise_shape(term) @ whitener.conj().mT
+        rest -= noise[:, term, None, None] * shapes[:, index]
+    shapes[:, 0] = rest / noise[:, UNCORRELATED, None, None]
+    return shapes
 
 
 def _inner(left: Complex, right: Complex) -> Real:
