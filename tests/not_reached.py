@@ -22,7 +22,6 @@ _BY_LIMIT = {
         "test_random_recordings_have_the_right_rows[bbf-seeds1]",
     ],
     "An extended source is several points": [
-        "test_a_talker_who_moves_within_a_frame_is_one_row",
         "test_an_in_phase_patch_of_many_wavelengths_is_one_row",
         "test_the_airfoil_s_strongest_points_are_on_its_trailing_edge[ibf]",
         "test_the_airfoil_s_strongest_points_are_on_its_trailing_edge[sbl]",
