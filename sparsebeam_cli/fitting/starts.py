@@ -14,7 +14,7 @@ from sparsebeam_cli.physics.propagation import Propagation
 from sparsebeam_cli.solvers.matrices import squared, unit_norm
 
 # Wavefronts that differ by d radians rms overlap by exp(-d^2). Between starts that are this far
-# apart a source keeps two thirds of its output, and is within the fitter's reach.
+# apart nine sources in ten keep two thirds of their output, and are within the fitter's reach.
 _SPACING_RAD = 1.1
 _BEAM_RAD = 1.9  # Rayleigh's limit
 _FEWEST_STEPS = 16  # across all directions, for an array that is small against the wavelength
@@ -59,7 +59,8 @@ def _starts(grid: Grid, model: Propagation, frequency_hz: float) -> Starts:
     medium = model.medium
     wavenumber = 2 * np.pi * frequency_hz / medium.sound_speed_m_s
     spread_rad = 2 * wavenumber * np.sqrt(np.mean((mics_m @ shape.principal_axes[0]) ** 2))
-    spacing_rad = min(_SPACING_RAD, spread_rad / _FEWEST_STEPS)
+    # Along a line, starts are few, and a grating lobe on one would beat a source between two.
+    spacing_rad = min(_SPACING_RAD * min(shape.dimensions, 2) / 2, spread_rad / _FEWEST_STEPS)
     around = _around(shape, cells_m / ranges_m[:, None], spread_rad / spacing_rad)
     places_m = np.r_[cells_m, around * max(np.median(ranges_m), shape.aperture_m)]
 

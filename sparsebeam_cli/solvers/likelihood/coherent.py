@@ -67,7 +67,7 @@ def _doubts(fit: Fit, candidates: Candidates, beam_noise: Real) -> Iterator[_Dou
                 waves = left[..., 0] * values[:, :1]
                 yield _Doubt(np.ones(count, bool), waves, noise, _MOST_BINS, True)
         return
-    powers = data.scale[:, None] * model.powers
+    powers = fit.loudness
     errors = squared(fit.errors_by_signal[:, count:]).mean(axis=1) / fit.variance[:, None]
     is_fixed = np.vecdot(powers.T, np.log(errors.T / _FIXED + 1e-100)) > 0
     is_mapped = candidates.wanted[model.origins] @ model.emits
@@ -100,7 +100,12 @@ def _group(model: Model, doubt: _Doubt, measured: Measured, candidates: Candidat
     hides_none = present.misfits[0] < DYNAMIC_RANGE
     if is_one and not hides_none and (n_shapes or not doubt.from_scratch):
         best = _fewest(present, growing(measured, candidates, present, 1), measured, candidates)
-    if doubt.from_scratch and (n_shapes or not hides_none) and not _is_exact(present, measured):
+    is_astray = is_one and present.misfits[0] > 1 / 2
+    if (
+        (doubt.from_scratch or is_astray)
+        and (n_shapes or not hides_none)
+        and not _is_exact(present, measured)
+    ):
         start = set_of(measured, model, np.zeros_like(own))
         width = max(_SET_ENTRIES // measured.size, _FEWEST_SETS)
         larger = growing(measured, candidates, start, width)
@@ -112,7 +117,9 @@ def _group(model: Model, doubt: _Doubt, measured: Measured, candidates: Candidat
                 ),
                 larger,
             )
-        ideal = _fewest(start, larger, measured, candidates, _PATIENCE)
+        ideal = _fewest(
+            start, larger, measured, candidates, _PATIENCE if doubt.from_scratch else (0, 0)
+        )
         while ideal.origins.size > 2:
             fewer = shrunk(measured, ideal).take([0])
             if not fewer.is_sound[0] or margin(ideal, fewer, measured, candidates) > 0:
@@ -121,7 +128,8 @@ def _group(model: Model, doubt: _Doubt, measured: Measured, candidates: Candidat
         simple, rich = sorted([ideal, best], key=lambda each: -spare(each, measured, 1))
         best = rich if margin(rich, simple, measured, candidates) > 0 else simple
     is_better = is_one or best.misfits[0] < present.misfits[0]
-    return best if best is not present and best.origins.size > 1 and is_better else None
+    is_new = best.origins.size > 1 or is_astray and best.misfits[0] < present.misfits[0] / 2
+    return best if best is not present and is_new and is_better else None
 
 
 def _is_exact(points: Sets, measured: Measured) -> bool:

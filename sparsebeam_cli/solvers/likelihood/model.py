@@ -226,6 +226,12 @@ class Fit:
         return float(np.max(np.vecdot(powers.T, apart.T) / np.vecdot(powers.T, together.T)))
 
     @cached_property
+    def loudness(self) -> Real:
+        """(F, J): each signal's power in all channels together, in the data's own unit."""
+        fields = self.wavefronts.columns @ self.model.mixing
+        return self.data.scale[:, None] * self.model.powers * squared(fields).sum(axis=1)
+
+    @cached_property
     def noise_csm(self) -> Complex:
         """C without the signals."""
         fields = self.wavefronts.columns @ self.model.mixing

@@ -93,6 +93,11 @@ def _grown(fit: Fit, candidates: Candidates) -> tuple[Judged, int]:
             fit = _shaped(fit)
         judged = Judged.of(fit, candidates)
         nats = judged.surprises[-len(proposed.origins) :]
+        # One of several that stands at a side lobe hides the true source in its error.
+        is_astray = (judged.surprises < needed) & (fit.weights.mean(axis=0) < 1 / 2)
+        is_astray[: len(is_astray) - len(nats) + 1] = False
+        if is_astray.any():
+            judged = _without(judged.fit, is_astray, candidates)
         owed += needed - nats.max()
         if nats.max() > needed and (owed < 0 or _quieter(judged, best) > _DECISIVE):
             best, owed = judged, 0
@@ -107,14 +112,18 @@ def _pruned(judged: Judged, candidates: Candidates, keep_loudest: bool = False) 
     while len(nats := judged.surprises.copy()):
         fit, model = judged.fit, judged.fit.model
         if keep_loudest:
-            nats[np.argmax(fit.data.scale @ model.powers)] = np.inf
+            nats[fit.loudness.sum(axis=0).argmax()] = np.inf
         fields = fit.wavefronts.columns[-1] @ model.mixing[-1]
         rivals = np.where(squared_overlaps(fields, fields) > _NEIGHBOURS, nats, np.inf).min(axis=1)
         if not (failing := (nats < candidates.needed_nats) & (nats <= rivals)).any():
             break
-        model = moves.without_emissions(model, model.emits & failing)
-        judged = Judged.of(_settled(Fit(fit.data, model)), candidates)
+        judged = _without(fit, failing, candidates)
     return judged
+
+
+def _without(fit: Fit, signals: Mask, candidates: Candidates) -> Judged:
+    model = moves.without_emissions(fit.model, fit.model.emits & signals)
+    return Judged.of(_settled(Fit(fit.data, model)), candidates)
 
 
 def _polished(fit: Fit, candidates: Candidates) -> tuple[Judged, bool]:
