@@ -39,9 +39,16 @@ class BandFit(NamedTuple):
 
 
 def fit_band(
-    problem: Problem, noise: Noise = "auto", allowed: Mask | None = None, keep_noise: bool = False
+    problem: Problem,
+    noise: Noise = "auto",
+    allowed: Mask | None = None,
+    keep_noise: bool = False,
+    is_rough: bool = False,
 ) -> BandFit:
-    """For bins that are not silent. Sources in cells that are not `allowed` count as outside."""
+    """For bins that are not silent. Sources in cells that are not `allowed` count as outside.
+
+    One that `is_rough` only tells whether there are any, and the floor.
+    """
     grid, n_bins, n_mics = (
         problem.grid,
         len(problem.spectra.frequency_hz),
@@ -65,7 +72,7 @@ def fit_band(
         free = sources.along_the_grid.copy()
         free[:, 2] |= (starts.cells < 0) & (not grid.plane_waves)  # at any distance
         candidates = Candidates(columns, sample, wanted, free, starts.n_beams)
-        return find_sources(data, candidates), sources, candidates
+        return find_sources(data, candidates, is_rough), sources, candidates
 
     searched = spread_bins(
         problem.spectra, int(np.clip(_SEARCHED_ENTRIES // n_mics, *_SEARCHED_BINS))

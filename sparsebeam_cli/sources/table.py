@@ -63,12 +63,14 @@ def source_table(
 def _sparse(
     problem: Problem, estimates: Sequence[Estimate], weights: Real
 ) -> tuple[list[Source], float, float]:
-    bins = _own_fit(estimates) or fit_band(problem).bins
+    is_lit = any(each.power.any() for each in estimates)
+    blocks = is_lit and not estimates[0].fitted and block_sources(problem, estimates, weights)
+    bins = _own_fit(estimates) or fit_band(problem, is_rough=bool(blocks)).bins
     floor_power = fitted_floor(problem.spectra, bins, weights)
     rows = fitted_sources(problem, bins, weights)
-    if not any(each.power.any() for each in estimates):
+    if not is_lit:
         rows = []
-    elif not estimates[0].fitted and (blocks := block_sources(problem, estimates, weights)):
+    elif blocks:
         loudness = weights * problem.spectra.channel_power.sum(axis=1)
         shares = [each.diagnostics.get("explained", 0.0) for each in estimates]
         rows = blocks if rows or np.average(shares, weights=loudness) > _EXPLAINED else []

@@ -128,7 +128,7 @@ def _group(model: Model, doubt: _Doubt, measured: Measured, candidates: Candidat
         simple, rich = sorted([ideal, best], key=lambda each: -spare(each, measured, 1))
         best = rich if margin(rich, simple, measured, candidates) > 0 else simple
     is_better = is_one or best.misfits[0] < present.misfits[0]
-    is_new = best.origins.size > 1 or is_astray and best.misfits[0] < present.misfits[0] / 2
+    is_new = best.origins.size > 1 or (is_astray and best.misfits[0] < present.misfits[0] / 2)
     return best if best is not present and is_new and is_better else None
 
 

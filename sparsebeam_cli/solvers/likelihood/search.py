@@ -58,10 +58,13 @@ class Found(NamedTuple):
     converged: bool
 
 
-def find_sources(data: Data, candidates: Candidates) -> Found:
+def find_sources(data: Data, candidates: Candidates, is_rough: bool = False) -> Found:
+    """If it `is_rough`, it ends with the first independent points that pass."""
     judged, rounds = _grown(
         Fit(data, moves.noise_alone(data, candidates.free.shape[1])), candidates
     )
+    if is_rough and len(judged.surprises):
+        return Found(judged.fit, judged.null, rounds, True)
     # The loudest signal may fail only because one point does not make up its wavefront.
     judged = _pruned(judged, candidates, keep_loudest=True)
     fit = _shaped(judged.fit)
