@@ -17,6 +17,7 @@ from sparsebeam_cli.solvers.likelihood.model import (
     Steering,
 )
 from sparsebeam_cli.solvers.likelihood.scoring import SIGNIFICANT
+from sparsebeam_cli.solvers.matrices import squared
 
 Noise = Literal["auto", "white", "per-channel", "diffuse"]
 
@@ -25,6 +26,8 @@ _LEAST_NOISE = 1e-5
 # Of a source's power. With more, the halo hides weak neighbours on the field benchmark.
 _MOST_HALO = 0.2
 _EDDY_S = 0.1  # in which air at a few metres a second crosses an array
+_FEWEST_LOOKS = 8  # independent bins; in fewer, the fixed error of an echo passes for a place
+_CHOSEN_LOW = 0.5  # standard deviations of a block's power, which a lull shares with its neighbours
 
 
 def likelihood_data(problem: Problem, steering: Steering, noise: Noise = "auto") -> Data:
@@ -75,3 +78,13 @@ def spread_bins(spectra: Spectra, count: int) -> Index:
     power = spectra.channel_power.sum(axis=1)
     stretches = np.array_split(np.arange(len(power)), min(count, len(power)))
     return np.array([each[power[each].argmax()] for each in stretches])
+
+
+def pauses(spectra: Spectra) -> bool:
+    """Whether the lulls are quieter than those of a steady sound, which chance alone chooses."""
+    if spectra.onsets is None or spectra.n_independent_bins < _FEWEST_LOOKS:
+        return False
+    lulls = spectra.onsets.lulls
+    shares = squared(lulls).mean(axis=(1, 2)) / spectra.channel_power.mean(axis=1)
+    scatters = _CHOSEN_LOW + SIGNIFICANT / np.sqrt(lulls.shape[2])
+    return bool(shares.mean() < 1 - scatters / np.sqrt(spectra.n_independent_bins))

@@ -1,7 +1,7 @@
 """Where the search for sources starts: the grid, and all other directions, a beam apart or so."""
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,7 @@ class Starts(NamedTuple):
     n_beams: float  # on the grid
     beam_rad: float  # the angle between two
     model: Propagation  # for these places
+    charts: dict[int, Any]  # for `Sources` to keep what it works out for each place
     is_smooth: bool = True  # whether the wavefronts between the places are known
 
     def sample(self, count: int) -> Index:
@@ -55,7 +56,7 @@ def _starts(grid: Grid, model: Propagation, frequency_hz: float) -> Starts:
     if isinstance(model, Measured):
         n_beams, is_smooth = _resolution(grid, model, frequency_hz)
         every = cells_m / ranges_m[:, None], 1 / ranges_m, np.arange(grid.size)
-        return Starts(centre_m, shape, *every, n_beams, 0.0, model, is_smooth)
+        return Starts(centre_m, shape, *every, n_beams, 0.0, model, {}, is_smooth)
     medium = model.medium
     wavenumber = 2 * np.pi * frequency_hz / medium.sound_speed_m_s
     spread_rad = 2 * wavenumber * np.sqrt(np.mean((mics_m @ shape.principal_axes[0]) ** 2))
@@ -94,6 +95,7 @@ def _starts(grid: Grid, model: Propagation, frequency_hz: float) -> Starts:
         n_beams,
         2 * _BEAM_RAD / spread_rad,
         model.at_positions(places_m[kept] + centre_m),
+        {},
     )
 
 

@@ -16,25 +16,21 @@ from sparsebeam_cli.datatypes import (
     Mask,
     Onsets,
     Real,
-    Spectra,
 )
 from sparsebeam_cli.fitting.band import BandFit
-from sparsebeam_cli.fitting.data import likelihood_data, passbands
+from sparsebeam_cli.fitting.data import likelihood_data, passbands, pauses
 from sparsebeam_cli.fitting.onsets import Located, locate, on_the_grid, reverberation
 from sparsebeam_cli.fitting.starts import Starts, starts_for
 from sparsebeam_cli.fitting.tabulated import sources_for
 from sparsebeam_cli.fitting.wavefronts import Sources
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.likelihood.model import BACKGROUND, DIFFUSE, Data
-from sparsebeam_cli.solvers.likelihood.scoring import SIGNIFICANT
 from sparsebeam_cli.solvers.matrices import squared, unit_norm
 from sparsebeam_cli.solvers.onsets.powers import Powers, fit_powers
 from sparsebeam_cli.solvers.row_blocks import row_blocks
 
 _MOST_BINS = 160  # that are searched
 _LEAST_NOISE = 1e-4  # of a bin's power
-_FEWEST_LOOKS = 8  # independent bins; in fewer, the fixed error of an echo passes for a place
-_CHOSEN_LOW = 0.5  # standard deviations of a block's power, which a lull shares with its neighbours
 # These were set on the talkers' benchmark.
 _SAME_SOURCE = 0.8  # a squared overlap, in the mean over the bins
 _CLEAR_IN_LULLS = 2.0  # times all else that a steady source's beam takes in there
@@ -46,7 +42,7 @@ _ECHO_PATTERNS = 32  # how many independent errors the echoes give a level acros
 def with_talkers(problem: Problem, fit: BandFit, allowed: Mask) -> BandFit:
     """`fit` itself, where it is exact, or the sound is steady, or no place owns any onsets."""
     spectra, n_bins, n_mics = problem.spectra, len(fit.bins), len(problem.model.mics_m)
-    if not _pauses(spectra) or _is_exact(fit, n_mics):
+    if not pauses(spectra) or _is_exact(fit, n_mics):
         return fit
     starts = starts_for(problem.grid, problem.model, spectra.frequency_hz[-1])
     searched = problem.select(slice(None, None, -(-n_bins // _MOST_BINS)))
@@ -78,7 +74,7 @@ def with_talkers(problem: Problem, fit: BandFit, allowed: Mask) -> BandFit:
 def outlast_reverberation(problem: Problem, points: Real) -> Mask:
     """For (K, 3) peaks of a map: all, unless the frame holds the end of an earlier sound."""
     onsets, frequency_hz = problem.spectra.onsets, passbands(problem.spectra)[0]
-    if onsets is None or not _dies_away(onsets) or not _pauses(problem.spectra):
+    if onsets is None or not _dies_away(onsets) or not pauses(problem.spectra):
         return np.ones(len(points), bool)
     starts = starts_for(problem.grid, problem.model, frequency_hz[-1])
     columns = problem.model.at(points).transfer(frequency_hz)
@@ -102,16 +98,6 @@ def _is_exact(fit: BandFit, n_mics: int) -> bool:
         return False
     powers = np.sum([each.csm.diagonal().real for each in fit.bins], axis=0)
     return bool(np.all(powers > _ABOVE_ECHOES * sum(each.beam_noise for each in fit.bins)))
-
-
-def _pauses(spectra: Spectra) -> bool:
-    """Whether the lulls are quieter than those of a steady sound, which chance alone chooses."""
-    if spectra.onsets is None or spectra.n_independent_bins < _FEWEST_LOOKS:
-        return False
-    lulls = spectra.onsets.lulls
-    shares = squared(lulls).mean(axis=(1, 2)) / spectra.channel_power.mean(axis=1)
-    scatters = _CHOSEN_LOW + SIGNIFICANT / np.sqrt(lulls.shape[2])
-    return bool(shares.mean() < 1 - scatters / np.sqrt(spectra.n_independent_bins))
 
 
 def _powers(data: Data, factor: Complex, columns: Complex) -> Powers:

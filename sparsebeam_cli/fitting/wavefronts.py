@@ -5,7 +5,7 @@ then off it. The others are its directivity, as the gradient of its amplitude wi
 of radiation, which is exact for a dipole. Each offset counts about one radian or one whole.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -40,7 +40,6 @@ class Sources:
     starts: Starts
     frequency_hz: Real
     spread_hz: Real  # the rms width of each bin; 0 where its sound has one frequency
-    _charts: dict[int, _Chart] = field(default_factory=dict)
 
     def __call__(
         self, origins: Index, offsets: Real, bins: Index | slice = slice(None)
@@ -150,7 +149,7 @@ class Sources:
         return self.starts.nearness[origins]
 
     def _chart(self, origin: int) -> _Chart:
-        if origin not in self._charts:
+        if origin not in self.starts.charts:
             sight, cell = self.starts.directions[origin], self.starts.cells[origin]
             axes = self.starts.shape.principal_axes
             frame = _orthonormal(np.r_[sight[None], axes])[[1, 2, 0]]
@@ -169,8 +168,10 @@ class Sources:
                 ]
             )
             unit = self._nearness_unit(np.array([origin]))
-            self._charts[origin] = _Chart(np.c_[moves[:, :2] @ across, moves[:, 2] * unit], frame)
-        return self._charts[origin]
+            self.starts.charts[origin] = _Chart(
+                np.c_[moves[:, :2] @ across, moves[:, 2] * unit], frame
+            )
+        return self.starts.charts[origin]
 
     @cached_property
     def _listeners_m(self) -> Real:

@@ -1,5 +1,6 @@
 """How many sources there are: add the likeliest and refit, then drop those that fail the test."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -58,25 +59,29 @@ class Found(NamedTuple):
     converged: bool
 
 
-def find_sources(data: Data, candidates: Candidates, is_rough: bool = False) -> Found:
-    """If it `is_rough`, it ends with the first independent points that pass."""
-    judged, rounds = _grown(
-        Fit(data, moves.noise_alone(data, candidates.free.shape[1])), candidates
-    )
-    if is_rough and len(judged.surprises):
+def find_sources(
+    data: Data, candidates: Candidates, suffices: Callable[[Fit], bool] = lambda fit: False
+) -> Found:
+    """Where the first independent points that pass are a fit that `suffices`, it ends there."""
+    start = Fit(data, moves.noise_alone(data, candidates.free.shape[1]))
+    judged, rounds, is_enough = _grown(start, candidates, suffices)
+    if is_enough:
+        judged = _pruned(judged, candidates)
         return Found(judged.fit, judged.null, rounds, True)
     # The loudest signal may fail only because one point does not make up its wavefront.
     judged = _pruned(judged, candidates, keep_loudest=True)
     fit = _shaped(judged.fit)
     if model := regrouped(fit, candidates, judged.beam_noise):
-        judged, more = _grown(Fit(data, model), candidates)
+        judged, more, _ = _grown(Fit(data, model), candidates, suffices)
         fit, rounds = _shaped(_pruned(judged, candidates).fit), rounds + more
     judged, converged = _polished(fit, candidates)
     return Found(judged.fit, judged.null, rounds, converged)
 
 
-def _grown(fit: Fit, candidates: Candidates) -> tuple[Judged, int]:
-    """With more sources, each with a signal of its own; and the rounds that it took.
+def _grown(
+    fit: Fit, candidates: Candidates, suffices: Callable[[Fit], bool]
+) -> tuple[Judged, int, bool]:
+    """With more sources, each with a signal of its own; the rounds; and whether that `suffices`.
 
     Sources hide one another, so the search goes on past some that fail the test alone. They stay
     if those that follow make up for them.
@@ -107,7 +112,9 @@ def _grown(fit: Fit, candidates: Candidates) -> tuple[Judged, int]:
         matters = candidates.wanted[proposed.origins] | (_quieter(judged, before) > _MATTERS)
         passes = matters & (nats > needed * (1 if len(nats) > 1 else _PROMISING))
         failures = 0 if passes.mean() >= 1 / 2 else failures + (1 if passes.any() else len(nats))
-    return best, rounds
+        if judged is not best and len(best.surprises) and suffices(best.fit):
+            break
+    return best, rounds, rounds > 0 and suffices(judged.fit)
 
 
 def _pruned(judged: Judged, candidates: Candidates, keep_loudest: bool = False) -> Judged:
