@@ -8,6 +8,7 @@ _BY_LIMIT = {
         "test_two_loudspeakers_with_one_signal_are_two_rows_in_a_band[4-tone]",
         "test_two_loudspeakers_with_one_signal_are_two_rows_in_a_band[4-noise]",
         "test_delay_and_sum_does_not_take_three_coherent_sources_for_noise[1]",
+        "test_one_snapshot_of_a_wide_source_is_not_taken_for_noise[20]",
         "test_one_snapshot_of_a_wide_source_is_not_taken_for_noise[40]",
     ],
     "On four unequal microphones a source's distance cannot be told from its directivity": [

@@ -125,11 +125,12 @@ def _group(model: Model, doubt: _Doubt, measured: Measured, candidates: Candidat
             if not fewer.is_sound[0] or margin(ideal, fewer, measured, candidates) > 0:
                 break
             ideal = fewer
+        if not is_one:  # those that it has were never tested as one wavefront
+            return ideal if ideal.origins.size > 1 and ideal.misfits < present.misfits else None
         simple, rich = sorted([ideal, best], key=lambda each: -spare(each, measured, 1))
         best = rich if margin(rich, simple, measured, candidates) > 0 else simple
-    is_better = is_one or best.misfits[0] < present.misfits[0]
     is_new = best.origins.size > 1 or (is_astray and best.misfits[0] < present.misfits[0] / 2)
-    return best if best is not present and is_new and is_better else None
+    return best if best is not present and is_new else None
 
 
 def _is_exact(points: Sets, measured: Measured) -> bool:

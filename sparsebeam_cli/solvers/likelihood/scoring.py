@@ -177,7 +177,7 @@ def _derivatives(fit: Fit, terms: list[int], offsets: Mask) -> tuple[Real, Real]
     top = top + top.conj().mT
     # A source also moves what it holds of louder signals, which the model takes for their errors.
     below, every_v = u[:, count:], np.hstack([v, fit.errors[:, :count].conj().mT @ v])
-    weighted_v = every_v * np.tile(weights, 2)[..., None]
+    weighted_v = every_v * np.hstack([weights, weights * (weights < 1)])[..., None]
     of_sources = _inner(top, top * entry_weights[:, None, :count, :count])
     of_sources += 2 * ((below.conj().mT @ below) * (every_v.conj().mT @ weighted_v).conj()).real
     mixed = _inner(weighted[..., :count, :count], top)
