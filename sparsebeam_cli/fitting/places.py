@@ -76,7 +76,7 @@ def sort_out(
         overlaps[pairs],
         _gap_snr(fit, sources, positions_m[:, 0], listed) / least,
         errors.powers[listed],
-        fit.repetition[main_signals(fit)][listed],
+        1 + (fit.repetition[main_signals(fit)][listed] - 1) * n_bins / len(fit.variance),
         misfit=max(1 / found.null.n_band - sampling, 0),
         needed_nats=needed_nats,
         n_bins=n_bins,

@@ -26,6 +26,7 @@ from sparsebeam_cli.solvers.matrices import squared
 _SET_ENTRIES, _FEWEST_SETS = 96, 4  # sets times channels
 _BIN_ENTRIES, _MOST_BINS = 64, 4  # bins times channels, where more would only repeat the error
 _FIXED = 3.0  # an error over what sampling leaves
+_CROWDED = 0.5  # an overlap
 _MOST_POINTS, _MOST_OUTSIDE = 12, 2
 _PATIENCE = 0.6, 4.0  # in surprises that a source needs; and more, times the squared misfit
 
@@ -35,7 +36,7 @@ class _Doubt(NamedTuple):
     waves: Complex  # (F, M)
     noise: Complex  # (F, M, M), their sampling covariance
     n_bins: int  # to search in
-    from_scratch: bool  # or only beside the sources that it has
+    is_loudest: bool  # of all, or of those that are mapped; only it gets the wide search
 
 
 def regrouped(fit: Fit, candidates: Candidates, beam_noise: Real) -> Model | None:
@@ -94,43 +95,67 @@ def _shows_a_copy(fit: Fit, candidates: Candidates, beam_noise: Real) -> Mask:
 
 
 def _group(model: Model, doubt: _Doubt, measured: Measured, candidates: Candidates) -> Sets | None:
-    own, is_one = model.emits @ doubt.signals, doubt.signals.sum() == 1
-    present = best = set_of(measured, model, own)
-    n_shapes = np.count_nonzero(present.free & ~candidates.free[present.origins])
-    hides_none = present.misfits[0] < DYNAMIC_RANGE
-    if is_one and not hides_none and (n_shapes or not doubt.from_scratch):
+    present = best = set_of(measured, model, model.emits @ doubt.signals)
+    nothing = set_of(measured, model, np.zeros(len(model.origins), bool))
+    if doubt.signals.sum() != 1:  # those that it has were never tested as one wavefront
+        best = _from_scratch(nothing, None, measured, candidates, _PATIENCE)
+        return best if best.origins.size > 1 and best.misfits < present.misfits else None
+    is_shaped = _n_shapes(present, candidates) > 0
+    hides_some, is_astray = present.misfits[0] > DYNAMIC_RANGE, present.misfits[0] > 1 / 2
+    if hides_some and (is_shaped or not doubt.is_loudest):
         best = _fewest(present, growing(measured, candidates, present, 1), measured, candidates)
-    is_astray = is_one and present.misfits[0] > 1 / 2
-    if (
-        (doubt.from_scratch or is_astray)
-        and (n_shapes or not hides_none)
-        and not _is_exact(present, measured)
-    ):
-        start = set_of(measured, model, np.zeros_like(own))
-        width = max(_SET_ENTRIES // measured.size, _FEWEST_SETS)
-        larger = growing(measured, candidates, start, width)
-        start = next(larger).take([0]) if is_one else start
-        if is_one:  # more points than it has shapes must at least do better than it does
-            larger = takewhile(
-                lambda sets: (
-                    sets.origins.shape[1] <= 1 + n_shapes or sets.misfits[0] < present.misfits[0]
-                ),
-                larger,
-            )
-        ideal = _fewest(
-            start, larger, measured, candidates, _PATIENCE if doubt.from_scratch else (0, 0)
+    is_open = (is_shaped or hides_some) and not _is_exact(present, measured)
+    if is_open and (doubt.is_loudest or is_astray):
+        patience = _PATIENCE if doubt.is_loudest else (0, 0)
+        rival = _from_scratch(nothing, present, measured, candidates, patience)
+        best = _better(rival, best, measured, candidates)
+    has_moved = is_astray and best.misfits[0] < present.misfits[0] / 2
+    return best if best.origins.size > 1 or has_moved else None
+
+
+def _from_scratch(
+    nothing: Sets,
+    single: Sets | None,
+    measured: Measured,
+    candidates: Candidates,
+    patience: tuple[float, float],
+) -> Sets:
+    """The fewest ideal points; or shaped ones, where ideal ones crowd as they do around a dipole.
+
+    `single` is the one source that the signal has, if it has one.
+    """
+
+    def may_beat_it(sets: Sets) -> bool:
+        is_short = not single or sets.origins.shape[1] <= 1 + _n_shapes(single, candidates)
+        return is_short or not single or sets.misfits[0] < single.misfits[0]
+
+    def searched(starts: Candidates) -> Sets:
+        larger = growing(
+            measured, starts, nothing, max(_SET_ENTRIES // measured.size, _FEWEST_SETS)
         )
-        while ideal.origins.size > 2:
-            fewer = shrunk(measured, ideal).take([0])
-            if not fewer.is_sound[0] or margin(ideal, fewer, measured, candidates) > 0:
+        first = next(larger).take([0]) if single else nothing
+        best = _fewest(first, takewhile(may_beat_it, larger), measured, candidates, patience)
+        while best.origins.size > 2:
+            fewer = shrunk(measured, best).take([0])
+            if not fewer.is_sound[0] or margin(best, fewer, measured, candidates) > 0:
                 break
-            ideal = fewer
-        if not is_one:  # those that it has were never tested as one wavefront
-            return ideal if ideal.origins.size > 1 and ideal.misfits < present.misfits else None
-        simple, rich = sorted([ideal, best], key=lambda each: -spare(each, measured, 1))
-        best = rich if margin(rich, simple, measured, candidates) > 0 else simple
-    is_new = best.origins.size > 1 or (is_astray and best.misfits[0] < present.misfits[0] / 2)
-    return best if best is not present and is_new else None
+            best = fewer
+        return best
+
+    ideal = searched(candidates)
+    if ideal.origins.size < 3 or ideal.nearest < _CROWDED:
+        return ideal
+    shaped = searched(candidates._replace(free=np.ones_like(candidates.free)))
+    return _better(ideal, shaped, measured, candidates)
+
+
+def _better(first: Sets, second: Sets, measured: Measured, candidates: Candidates) -> Sets:
+    simple, rich = sorted([first, second], key=lambda each: -spare(each, measured, 1))
+    return rich if margin(rich, simple, measured, candidates) > 0 else simple
+
+
+def _n_shapes(points: Sets, candidates: Candidates) -> int:
+    return int(np.count_nonzero(points.free & ~candidates.free[points.origins]))
 
 
 def _is_exact(points: Sets, measured: Measured) -> bool:

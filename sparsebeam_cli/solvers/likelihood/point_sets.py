@@ -10,9 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Index, Mask, Real
-from sparsebeam_cli.solvers.likelihood.model import MOST_CANCELLED, PLACE, Data, Model, Steering
+from sparsebeam_cli.solvers.likelihood.model import MOST_CANCELLED, Data, Model, Steering
 from sparsebeam_cli.solvers.likelihood.proposals import Candidates
-from sparsebeam_cli.solvers.matrices import diagonal, squared, unit_norm, whitener_of
+from sparsebeam_cli.solvers.matrices import (
+    diagonal,
+    squared,
+    squared_overlaps,
+    unit_norm,
+    whitener_of,
+)
 
 SAME_PLACE = 0.96  # the squared overlap of wavefronts that differ by a tenth of Rayleigh's limit
 USUAL_ERROR = 0.02  # of a wavefront's power: what microphones that differ by 1 dB and 5 degrees add
@@ -74,6 +80,12 @@ class Sets(NamedTuple):
     @property
     def misfits(self) -> Real:
         return np.vecdot(self.left, self.left).real.mean(axis=1)
+
+    @property
+    def nearest(self) -> float:
+        """The largest overlap of two points of the first set."""
+        columns = self.columns[0, -1] + 1e-30
+        return float(np.triu(squared_overlaps(columns, columns), 1).max(initial=0))
 
     def take(self, chosen: Index | list[int] | slice) -> "Sets":
         return Sets._make(each[chosen] for each in self)
@@ -139,7 +151,7 @@ def _fitted(measured: Measured, misfit: float, origins: Index, offsets: Real, fr
     cancel for free.
     """
     (n_sets, count, depth), waves = offsets.shape, measured.waves
-    moving = np.flatnonzero(free[..., :PLACE].any(axis=(0, 1)))  # a directivity mimics a point
+    moving = np.flatnonzero(free.any(axis=(0, 1)))
     targets = np.broadcast_to(waves[..., None], (n_sets, *waves.shape, 1))
     best, costs = None, np.full(n_sets, np.inf)
     step, length = np.zeros((n_sets, count, len(moving))), np.ones(n_sets)

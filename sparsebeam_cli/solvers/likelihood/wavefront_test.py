@@ -13,7 +13,7 @@ from sparsebeam_cli.datatypes import Complex
 from sparsebeam_cli.solvers.likelihood.point_sets import USUAL_ERROR, Measured, Sets
 from sparsebeam_cli.solvers.likelihood.proposals import Candidates
 from sparsebeam_cli.solvers.likelihood.selection import FALSE_ALARM_NATS
-from sparsebeam_cli.solvers.matrices import squared, squared_overlaps
+from sparsebeam_cli.solvers.matrices import squared
 
 _ECHOES = 24  # the values that an error of echoes is worth; set on the random field scenes
 _NEAR_NATS = 3.0  # beside another, a point can take any slope; set on arrays with unequal gains
@@ -36,7 +36,7 @@ def margin(new: Sets, old: Sets, measured: Measured, candidates: Candidates) -> 
     if old.origins.size:
         nats /= 1 + _impropriety(old, measured)
         n_searches = 2 * (1 + measured.others.shape[2])
-        price += np.log(n_searches) + _NEAR_NATS * max(_nearest(new) - _nearest(old), 0)
+        price += np.log(n_searches) + _NEAR_NATS * max(new.nearest - old.nearest, 0)
     elif measured.is_proven:  # then no wavefront at all is as unlikely again
         price *= 2
     return nats - max(price + FALSE_ALARM_NATS + _choices(new, old, candidates), 0)
@@ -103,12 +103,6 @@ def _impropriety(points: Sets, measured: Measured) -> float:
     relative = _relative(points.left[0], measured)
     share = abs(np.sum(relative**2)) ** 2 / (squared(relative).sum() ** 2 + 1e-100)
     return max(share * measured.size - 2, 0) / max(measured.size - 2, 1)
-
-
-def _nearest(points: Sets) -> float:
-    """The largest overlap of two of them."""
-    columns = points.columns[0, -1] + 1e-30
-    return float(np.triu(squared_overlaps(columns, columns), 1).max(initial=0))
 
 
 def _relative(patterns: Complex, measured: Measured) -> Complex:
