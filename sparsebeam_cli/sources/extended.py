@@ -6,8 +6,9 @@ chain is one source, unless the data shows the gaps in it.
 
 import numpy as np
 
-from sparsebeam_cli.datatypes import Complex, FittedPlaces, Index, Mask, Real
+from sparsebeam_cli.datatypes import Complex, FittedPlaces, Grid, Index, Mask, Real
 from sparsebeam_cli.fitting.places import cancelling
+from sparsebeam_cli.physics.grids import neighbours, tangents
 from sparsebeam_cli.physics.peaks import components
 from sparsebeam_cli.solvers.likelihood.point_sets import SAME_PLACE
 from sparsebeam_cli.solvers.matrices import squared
@@ -22,18 +23,19 @@ _ALONE = 1.3  # times the spacing of its points
 _STRAIGHT = 0.13  # a point's distance from a line, over the line's length
 
 
-def groups_of(places: FittedPlaces, csm: Complex, n_axes: int) -> list[Index]:
+def groups_of(places: FittedPlaces, csm: Complex, grid: Grid) -> list[Index]:
     """The points of each row, for the (K, K) CSM of their sound at the reference."""
     powers, overlaps = csm.diagonal().real, squared(places.overlaps)
     even = np.minimum.outer(powers, powers) > _EVEN * np.maximum.outer(powers, powers)
-    alike = even | (places.cells[:, None] == places.cells)
+    adjacent = [np.isin(places.cells, [cell, *neighbours(grid, cell)]) for cell in places.cells]
+    alike = even | np.array(adjacent, bool).reshape(even.shape)
     together = cancelling(places, csm) | alike & (overlaps > SAME_PLACE)
     together |= places.is_blurred & (overlaps > _BLURRED)
     together |= (places.coordinates[:, None] == places.coordinates).all(axis=2)  # in one cell
     coherent = abs(csm) > _COHERENT * np.sqrt(np.outer(powers, powers))
     coherent &= np.isfinite(places.gap_snr)
     # Chance seldom puts four points in a row, unless the grid is a line itself.
-    fewest = 4 if n_axes > 1 else 5
+    fewest = 4 if len(tangents(grid, 0)) > 1 else 5
     for line in _lines(
         places.coordinates, powers, (places.gap_snr < _HIDDEN_GAP) | coherent, fewest
     ):

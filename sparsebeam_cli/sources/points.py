@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from sparsebeam_cli.datatypes import FittedBin, Real, Source, Spectra
-from sparsebeam_cli.physics.grids import tangents
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.likelihood.selection import least_excess
 from sparsebeam_cli.solvers.matrices import diagonal
@@ -32,7 +31,7 @@ def fitted_sources(problem: Problem, bins: Sequence[FittedBin], weights: Real) -
     least = fitted_floor(problem.spectra, bins, weights) if len(bins) < places.n_bins else 0
     gains = problem.column_norms[:, places.cells] ** 2 / len(problem.model.mics_m)
     rows, heard = [], np.zeros((len(bins), 0))
-    for group in groups_of(places, csm, len(tangents(grid, 0))):
+    for group in groups_of(places, csm, grid):
         per_bin, first = csms[:, group][..., group].sum(axis=(1, 2)).real, group[0]
         if (power := weights @ per_bin) <= least:
             continue
