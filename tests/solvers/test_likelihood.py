@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.stats import gamma
+from scipy.stats import beta, gamma
 
 from sparsebeam_cli.solvers.likelihood import estimates
 from sparsebeam_cli.solvers.likelihood.model import UNCORRELATED, Data, Fit, Wavefronts
@@ -10,6 +10,8 @@ from sparsebeam_cli.solvers.likelihood.proposals import Candidates
 from sparsebeam_cli.solvers.likelihood.scoring import score
 from sparsebeam_cli.solvers.likelihood.search import find_sources
 from sparsebeam_cli.solvers.likelihood.selection import coherent_pairs, least_excess, surprise
+from sparsebeam_cli.solvers.likelihood.set_selection import share_surprise
+from sparsebeam_cli.solvers.matrices import whitener_of
 from tests.truth import gaussian
 
 CHANNELS = 16
@@ -104,3 +106,36 @@ def test_unequal_gains_add_no_source_however_loud_the_sound():
         counts.append(len(found_in(gains * scene(rng, [0.3], [100])[0]).model.origins))
     assert min(counts) == 1
     assert sum(counts) <= 21
+
+
+@pytest.mark.parametrize(("n_left", "n_fitted"), [(1, 3), (5, 2), (60, 4)])
+@pytest.mark.parametrize("nats", [5, 15])
+def test_the_share_s_surprise_bounds_the_tail_of_the_beta_distribution(n_left, n_fitted, nats):
+    share = beta.ppf(np.exp(-nats), n_left, n_fitted)
+    assert nats - 4 < share_surprise(share, n_left, n_fitted) < nats
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_coherent_sources_behind_unequal_gains_get_their_places(seed):
+    rng, sines = np.random.default_rng(seed), [0.1, -0.5, 0.62]
+    wave = waves(sines) @ ([10, 7, 5] * np.exp(2j * np.pi * rng.random(3)))
+    wave *= 1 + 0.05 * gaussian(rng, CHANNELS)
+    fit = found_in(np.outer(wave, gaussian(rng, 100)) + gaussian(rng, CHANNELS, 100))
+    assert fit.model.emits.shape == (3, 1)
+    assert np.sort(sines_of(fit)) == pytest.approx(np.sort(sines), abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_partly_coherent_source_keeps_the_power_that_it_shares(seed):
+    rng = np.random.default_rng(seed)
+    signals = [[10, 0], [4, 3]] @ gaussian(rng, 2, 100)
+    fit = found_in(waves([0.1, -0.5]) @ signals + gaussian(rng, CHANNELS, 100))
+    powers = estimates.source_csm(fit, coherent_pairs(fit))[0].diagonal().real * fit.data.scale
+    assert -np.sort(-powers) == pytest.approx(np.mean(abs(signals) ** 2, axis=1), rel=0.1)
+
+
+@pytest.mark.parametrize("size", [3, 25, 64])
+def test_the_whitener_whitens(size):
+    factor = gaussian(np.random.default_rng(0), 2, size, 2 * size)
+    whitened = whitener_of(factor @ factor.conj().mT) @ factor
+    np.testing.assert_allclose(whitened @ whitened.conj().mT, [np.eye(size)] * 2, atol=1e-10)

@@ -114,3 +114,13 @@ def test_delay_and_sum_does_not_take_three_coherent_sources_for_noise(snapshots)
 @pytest.mark.parametrize("diffuse", [False, True])
 def test_one_snapshot_of_noise_seldom_lists_a_source(diffuse):
     assert sum(bool(ring_noise(seed, "cbf", diffuse)) for seed in range(300)) < 0.02 * 300
+
+
+@pytest.mark.parametrize("count", [4, 6, 8])
+def test_a_small_ring_s_unequal_gains_do_not_split_a_tone(count):
+    dome = {"azimuth_deg": span(0, 355, 5), "elevation_deg": span(0, 90, 5)}
+    for rng in map(np.random.default_rng, range(8)):
+        place = {"azimuth_deg": rng.uniform(10, 350), "elevation_deg": rng.uniform(20, 60)}
+        sources = [(place, sound(rng, 1000, 1000))]
+        (row,) = band_rows(rng, ring(count, 0.08), dome, sources, [940, 1060], "ibf", 0.5)
+        assert [row[name] for name in place] == pytest.approx(list(place.values()), abs=2)

@@ -19,7 +19,7 @@ from sparsebeam_cli.solvers.likelihood.point_sets import (
 )
 from sparsebeam_cli.solvers.likelihood.proposals import DYNAMIC_RANGE, Candidates
 from sparsebeam_cli.solvers.likelihood.selection import FALSE_ALARM_NATS, surprise
-from sparsebeam_cli.solvers.likelihood.wavefront_test import margin, spare
+from sparsebeam_cli.solvers.likelihood.set_selection import margin, spare
 from sparsebeam_cli.solvers.matrices import squared
 
 # These steer the search and not the test. They were set on the accuracy study's coherent scenes.
