@@ -18,7 +18,6 @@ _BY_LIMIT = {
         "test_one_snapshot_of_noise_seldom_lists_a_source[True]",
     ],
     "Bins beside a loud, narrow sound are spoilt by its leakage": [
-        "test_a_mismatched_line_does_not_take_a_low_sound_for_a_diffuse_field[bbf]",
         "test_random_recordings_have_the_right_rows[ibf-seeds0]",
         "test_random_recordings_have_the_right_rows[bbf-seeds1]",
     ],

@@ -11,6 +11,7 @@ from sparsebeam_cli.solvers.likelihood.model import (
     HALO,
     PLACE,
     UNCORRELATED,
+    USUAL_ERROR,
     Fit,
 )
 from sparsebeam_cli.solvers.likelihood.scoring import offset_covariance, score
@@ -30,9 +31,12 @@ def source_csm(fit: Fit, coherent: Mask) -> Complex:
     diagonal(realised)[...] = 0  # the fitted powers are those already
     if coherent.any():
         count, pairs = len(coherent), coherent | coherent.T
-        top, gains = fit.panel[:, :count], gains[:, :count].conj().mT
-        own = gains * diagonal(top)[:, None]
-        shared = gains @ (fit.errors[:, :count] * pairs[order[..., None], order[:, None]])
+        own = gains[:, :count].conj().mT * diagonal(fit.panel[:, :count])[:, None]
+        fields = fit.fields[:, :count]
+        gram = fields.conj().mT @ fields
+        diagonal(gram)[...] *= 1 + USUAL_ERROR  # no closer than that can two be told apart
+        errors = fit.errors[:, :count] * pairs[order[..., None], order[:, None]]
+        shared = model.mixing @ np.linalg.solve(gram, fields.conj().mT @ errors)
         given = shared * (1 - fit.column_weights[:, None]) @ (own + shared / 2).conj().mT
         realised += given + given.conj().mT
     scattered = model.noise[:, HALO] * fit.data.halo.diagonal().mean()

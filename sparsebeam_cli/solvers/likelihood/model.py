@@ -23,6 +23,7 @@ from sparsebeam_cli.solvers.matrices import diagonal, squared, whitener_of
 # turbulence or a source's own size scatters a share of the sources' power.
 NOISE_TERMS = UNCORRELATED, BACKGROUND, DIFFUSE, HALO = range(4)
 PLACE = 3  # the first offsets of a source. The others are its directivity
+USUAL_ERROR = 0.02  # of a wavefront's power: what microphones that differ by 1 dB and 5 degrees add
 MOST_CANCELLED = 4.0  # points that cancel more are no sources, but the derivatives of one
 
 

@@ -3,9 +3,11 @@
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Index, Mask, Real
-from sparsebeam_cli.solvers.likelihood.model import BACKGROUND, UNCORRELATED, Data, Model
+from sparsebeam_cli.solvers.likelihood.model import BACKGROUND, UNCORRELATED, Data, Fit, Model
 from sparsebeam_cli.solvers.likelihood.proposals import Candidates, Proposed
 from sparsebeam_cli.solvers.matrices import diagonal, squared
+
+_FOREIGN = 5.0  # times the share of a signal that is error in its loud bins
 
 
 def noise_alone(data: Data, n_offsets: int) -> Model:
@@ -22,6 +24,20 @@ def noise_alone(data: Data, n_offsets: int) -> Model:
         noise=noise.clip(data.lower, data.upper),
         channels=np.ones(n_channels),
     )
+
+
+def released(fit: Fit) -> Fit:
+    """With each signal silent in the bins where it has only caught the side lobe of another sound,
+    such as a tone from elsewhere. As its error, that sound would stay hidden.
+    """
+    model = fit.model
+    snr = 1 / (1 - model.powers * fit.sensitivity).clip(min=1e-12) - 1
+    shares = fit.error_energy / (fit.error_energy + snr + 1e-100) + 1e-6
+    usual = np.exp(np.average(np.log(shares), 0, fit.loudness + 1e-300))
+    is_foreign = (shares > np.maximum(_FOREIGN * usual, 1 / 2)) & (fit.weights < 1 / 2)
+    if not is_foreign.any():
+        return fit
+    return Fit(fit.data, model._replace(powers=model.powers * ~is_foreign), fit.wavefronts)
 
 
 def with_sources(model: Model, proposed: Proposed, candidates: Candidates) -> Model:

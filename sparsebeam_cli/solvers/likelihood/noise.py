@@ -1,9 +1,11 @@
 """Which noise there is: terms and differences between channels count only where they show."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from sparsebeam_cli.solvers.likelihood.model import DIFFUSE, HALO, UNCORRELATED, Fit
-from sparsebeam_cli.solvers.likelihood.scoring import SIGNIFICANT, score
+from sparsebeam_cli.solvers.likelihood.model import DIFFUSE, HALO, UNCORRELATED, USUAL_ERROR, Fit
+from sparsebeam_cli.solvers.likelihood.scoring import SIGNIFICANT, refine, score
 from sparsebeam_cli.solvers.matrices import diagonal, squared
 
 _TRACE = 1e-12
@@ -47,6 +49,27 @@ def without_idle_terms(fit: Fit) -> Fit:
         return fit
     noise[:, UNCORRELATED] += (fit.model.noise - noise)[:, DIFFUSE]
     return Fit(fit.data, fit.model._replace(noise=noise), fit.wavefronts)
+
+
+def with_error_floor(fit: Fit) -> Fit:
+    """With as much white noise as a fixed error has, where it would otherwise be far less than
+    the coloured noise. The fitter would then trust the quiet modes, which hold that error too.
+    """
+    model, data = fit.model, fit.data
+    is_beside = np.arange(len(model.channels))[:, None] >= model.powers.shape[1]
+    errors = squared(fit.coloured(fit.errors * is_beside)).mean(axis=1)
+    usual = USUAL_ERROR / 4 * fit.loudness.sum(axis=1) / (data.scale * len(model.channels))
+    error = np.minimum(np.vecdot(errors, 1 - fit.column_weights), usual)
+    white = model.noise[:, UNCORRELATED]
+    floor = np.minimum(
+        error, (diagonal(fit.noise_csm).real - white[:, None] * model.channels).sum(1)
+    )
+    if np.all(floor < 2 * white):
+        return fit
+    lower = data.lower.copy()
+    lower[:, UNCORRELATED] = np.maximum(lower[:, UNCORRELATED], floor)
+    model = model._replace(noise=np.maximum(model.noise, lower))
+    return refine(Fit(replace(data, lower=lower), model, fit.wavefronts))[0]
 
 
 def reshaped_channels(fit: Fit) -> Fit:

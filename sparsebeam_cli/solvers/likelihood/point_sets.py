@@ -10,7 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex, Index, Mask, Real
-from sparsebeam_cli.solvers.likelihood.model import MOST_CANCELLED, Data, Model, Steering
+from sparsebeam_cli.solvers.likelihood.model import (
+    MOST_CANCELLED,
+    USUAL_ERROR,
+    Data,
+    Model,
+    Steering,
+)
 from sparsebeam_cli.solvers.likelihood.proposals import Candidates
 from sparsebeam_cli.solvers.matrices import (
     diagonal,
@@ -21,7 +27,6 @@ from sparsebeam_cli.solvers.matrices import (
 )
 
 SAME_PLACE = 0.96  # the squared overlap of wavefronts that differ by a tenth of Rayleigh's limit
-USUAL_ERROR = 0.02  # of a wavefront's power: what microphones that differ by 1 dB and 5 degrees add
 
 # These steer the search and not the test. They were set on the accuracy study's coherent scenes.
 _BRANCHES, _STEPS, _LEAST_GAIN_NATS = 3, 8, 0.3

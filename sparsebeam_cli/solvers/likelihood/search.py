@@ -9,10 +9,12 @@ from sparsebeam_cli.datatypes import Mask, Real
 from sparsebeam_cli.solvers.activity import count_step
 from sparsebeam_cli.solvers.likelihood import moves
 from sparsebeam_cli.solvers.likelihood.coherent import regrouped
+from sparsebeam_cli.solvers.likelihood.estimates import source_csm
 from sparsebeam_cli.solvers.likelihood.model import Data, Fit
 from sparsebeam_cli.solvers.likelihood.noise import (
     reshaped_channels,
     with_called_terms,
+    with_error_floor,
     without_idle_terms,
 )
 from sparsebeam_cli.solvers.likelihood.proposals import Candidates, proposals
@@ -20,12 +22,13 @@ from sparsebeam_cli.solvers.likelihood.scoring import refine
 from sparsebeam_cli.solvers.likelihood.selection import (
     FALSE_ALARM_NATS,
     Scatter,
+    coherent_pairs,
     measure_null,
     offset_surprises,
     scan,
     signal_surprises,
 )
-from sparsebeam_cli.solvers.matrices import squared_overlaps
+from sparsebeam_cli.solvers.matrices import diagonal, squared_overlaps
 
 _MOST_SOURCES = 24
 _RESHAPINGS = 4
@@ -33,6 +36,7 @@ _RESHAPINGS = 4
 _PATIENCE = 3  # failures in a row that end it
 _PROMISING = 0.4  # of the surprise that is needed, for a source that others still hide
 _MATTERS, _DECISIVE = 1.3, 10.0  # factors by which the noise in a beam falls
+_OWN_SHARE = 0.02  # what an echo keeps to itself if it is a twentieth of a block late
 _NEIGHBOURS = 0.05  # an overlap
 
 
@@ -70,10 +74,12 @@ def find_sources(
         return Found(judged.fit, judged.null, rounds, True)
     # The loudest signal may fail only because one point does not make up its wavefront.
     judged = _pruned(judged, candidates, keep_loudest=True)
-    fit = _shaped(judged.fit)
+    if (is_copy := _copies(judged.fit) & candidates.wanted[judged.fit.model.origins]).any():
+        judged = _without(judged.fit, is_copy, candidates)
+    fit = _shaped(with_error_floor(judged.fit))
     if model := regrouped(fit, candidates, judged.beam_noise):
         judged, more, _ = _grown(Fit(data, model), candidates, suffices)
-        fit, rounds = _shaped(_pruned(judged, candidates).fit), rounds + more
+        fit, rounds = _shaped(with_error_floor(_pruned(judged, candidates).fit)), rounds + more
     judged, converged = _polished(fit, candidates)
     return Found(judged.fit, judged.null, rounds, converged)
 
@@ -92,10 +98,11 @@ def _grown(
     while failures < _PATIENCE:
         count_step()
         room = min(data.factor.shape[1] - 1, _MOST_SOURCES) - len(judged.fit.model.origins)
-        if room < 1 or not (proposed := proposals(judged.fit, judged.null, candidates, room)):
+        fit = moves.released(judged.fit)
+        if room < 1 or not (proposed := proposals(fit, judged.null, candidates, room)):
             break
         before, rounds = judged, rounds + 1
-        model = moves.with_sources(before.fit.model, proposed, candidates)
+        model = moves.with_sources(fit.model, proposed, candidates)
         fit = _settled(Fit(data, model))
         if data.n_snapshots < fit.model.powers.shape[1] + 1:  # a wrong shape would pass for sources
             fit = _shaped(fit)
@@ -129,6 +136,12 @@ def _pruned(judged: Judged, candidates: Candidates, keep_loudest: bool = False) 
             break
         judged = _without(fit, failing, candidates)
     return judged
+
+
+def _copies(fit: Fit) -> Mask:
+    """Sources with next to no signal of their own. They belong to a louder one's wavefront."""
+    own, whole = fit.model.source_csm, source_csm(fit, coherent_pairs(fit))
+    return np.asarray(fit.data.scale @ diagonal(own - _OWN_SHARE * whole).real < 0)
 
 
 def _without(fit: Fit, signals: Mask, candidates: Candidates) -> Judged:

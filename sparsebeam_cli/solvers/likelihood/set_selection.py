@@ -10,7 +10,8 @@ from math import lgamma
 import numpy as np
 
 from sparsebeam_cli.datatypes import Complex
-from sparsebeam_cli.solvers.likelihood.point_sets import USUAL_ERROR, Measured, Sets
+from sparsebeam_cli.solvers.likelihood.model import USUAL_ERROR
+from sparsebeam_cli.solvers.likelihood.point_sets import Measured, Sets
 from sparsebeam_cli.solvers.likelihood.proposals import Candidates
 from sparsebeam_cli.solvers.likelihood.selection import FALSE_ALARM_NATS
 from sparsebeam_cli.solvers.matrices import squared
