@@ -146,7 +146,7 @@ def _from_scratch(
     if ideal.origins.size < 3 or ideal.nearest < _CROWDED:
         return ideal
     shaped = searched(candidates._replace(free=np.ones_like(candidates.free)))
-    return _better(ideal, shaped, measured, candidates)
+    return _better(ideal, shaped, measured, candidates) if shaped.nearest < _CROWDED else ideal
 
 
 def _better(first: Sets, second: Sets, measured: Measured, candidates: Candidates) -> Sets:

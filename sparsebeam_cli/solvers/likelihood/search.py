@@ -36,7 +36,7 @@ _RESHAPINGS = 4
 _PATIENCE = 3  # failures in a row that end it
 _PROMISING = 0.4  # of the surprise that is needed, for a source that others still hide
 _MATTERS, _DECISIVE = 1.3, 10.0  # factors by which the noise in a beam falls
-_OWN_SHARE = 0.02  # what an echo keeps to itself if it is a twentieth of a block late
+_OWN_SHARE = 0.02  # what an echo keeps to itself if it is a 25th of a Hann block late
 _NEIGHBOURS = 0.05  # an overlap
 
 
