@@ -12,13 +12,14 @@ from sparsebeam_cli.fitting.talkers import outlast_reverberation
 from sparsebeam_cli.physics.peaks import points_of
 from sparsebeam_cli.problem import Problem
 from sparsebeam_cli.solvers.likelihood.proposals import DYNAMIC_RANGE
+from sparsebeam_cli.solvers.likelihood.selection import FALSE_ALARM_NATS, least_excess
 from sparsebeam_cli.solvers.matrices import diagonal, squared
 from sparsebeam_cli.sources.beam_peaks import beam_sources
 from sparsebeam_cli.sources.blocks import block_sources
 from sparsebeam_cli.sources.points import fitted_floor, fitted_sources
 from sparsebeam_cli.spectra.background import without_background
 
-_EXPLAINED = 0.9  # a map that explains this much in a few blocks is no picture of noise
+_MOST_LEFT = 0.1  # a map that explains all but this in a few blocks is no picture of noise
 
 
 class SourceTable(NamedTuple):
@@ -65,16 +66,22 @@ def _sparse(
 ) -> tuple[list[Source], float, float]:
     is_lit = any(each.power.any() for each in estimates)
     blocks = is_lit and not estimates[0].fitted and block_sources(problem, estimates, weights)
+    loudness = weights * problem.spectra.channel_power.sum(axis=1)
+    left = 1 - np.array([each.diagnostics.get("explained", 0.0) for each in estimates])
+    if blocks and left @ loudness < _MOST_LEFT * loudness.sum():
+        return blocks, _floor_in(problem, left * loudness), 0.0
     bins = _own_fit(estimates) or fit_band(problem, is_rough=bool(blocks)).bins
-    floor_power = fitted_floor(problem.spectra, bins, weights)
-    rows = fitted_sources(problem, bins, weights)
-    if not is_lit:
-        rows = []
-    elif blocks:
-        loudness = weights * problem.spectra.channel_power.sum(axis=1)
-        shares = [each.diagnostics.get("explained", 0.0) for each in estimates]
-        rows = blocks if rows or np.average(shares, weights=loudness) > _EXPLAINED else []
-    return rows, floor_power, float(weights @ [each.outside_power for each in bins])
+    rows = fitted_sources(problem, bins, weights) if is_lit else []
+    outside_power = float(weights @ [each.outside_power for each in bins])
+    return rows and (blocks or rows), fitted_floor(problem.spectra, bins, weights), outside_power
+
+
+def _floor_in(problem: Problem, noise: Real) -> float:
+    """For white noise of this (F,) power in all channels together, and as many beams as those."""
+    spectra, n_mics = problem.spectra, len(problem.model.mics_m)
+    n_effective = spectra.n_independent * spectra.n_independent_bins
+    excess = least_excess(n_effective, FALSE_ALARM_NATS + np.log(n_mics))
+    return excess * float(noise @ (1 / np.mean(problem.column_norms**2, axis=1))) / n_mics
 
 
 def _own_fit(estimates: Sequence[Estimate]) -> list[FittedBin]:
