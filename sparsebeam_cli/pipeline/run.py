@@ -13,7 +13,7 @@ from sparsebeam_cli.config.schema import Config
 from sparsebeam_cli.datatypes import Grid, Index, Real, Source, Spectra
 from sparsebeam_cli.errors import InputError
 from sparsebeam_cli.estimators.registry import METHODS
-from sparsebeam_cli.io.results import UNEXPLAINED, LevelScale, SourceTable
+from sparsebeam_cli.io.results import FLOOR, UNEXPLAINED, LevelScale, SourceTable
 from sparsebeam_cli.io.sources import Recording, StoredSpectra
 from sparsebeam_cli.levels.holography import holography_axes
 from sparsebeam_cli.pipeline.job import Job
@@ -157,6 +157,9 @@ class Run:
         converged = piece.datasets["diagnostics/converged"].values
         self._warnings |= Counter(piece.warnings)
         self._powers += piece.powers
+        self._is_smeared |= any(
+            map(looks_smeared, piece.sources[0], piece.datasets[FLOOR].values[0])
+        )
         self._n_maps += converged.size
         self._n_unconverged += int(np.count_nonzero(~converged))
 
@@ -170,7 +173,6 @@ class Run:
         plan, rows = self.job.measurement.plan, []
         if self._loudest and time_s == self._loudest.time_s:
             firsts = [(index, sources[0]) for index, sources in enumerate(by_map) if sources]
-            self._is_smeared = any(map(looks_smeared, by_map))
             self._strongest = max(firsts, key=lambda first: first[1].power, default=None)
         for index, sources in enumerate(by_map):
             identities: Iterable[int] = range(len(sources))

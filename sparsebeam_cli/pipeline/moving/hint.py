@@ -7,11 +7,17 @@ from sparsebeam_cli.io.sources import Recording
 from sparsebeam_cli.pipeline.job import Job
 
 _BINS = 4
+_FEW, _LOW_FLOOR = 3, 0.01
 
 
-def looks_smeared(rows: list[Source]) -> bool:
-    """Only such a map is worth a second look at the samples."""
-    return len(rows) > 1 or any("_extent_" in name for row in rows for name in row.details)
+def looks_smeared(rows: list[Source], floor_power: float) -> bool:
+    """Only such a map is worth a second look at the samples. A few points over a low floor explain
+    the sound as they stand.
+    """
+    if any("_extent_" in name for row in rows for name in row.details):
+        return True
+    is_plain = len(rows) <= _FEW and rows and floor_power < _LOW_FLOOR * rows[0].power
+    return len(rows) > 1 and not is_plain
 
 
 def motion_hint(job: Job, spectra: Spectra) -> list[str]:
