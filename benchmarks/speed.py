@@ -27,7 +27,7 @@ def main(words: list[str]) -> None:
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
         if not module.name.startswith("speed_"):
             continue
-        for name, job in import_module(f"benchmarks.{module.name}").JOBS.items():
+        for name, job in getattr(import_module(f"benchmarks.{module.name}"), "JOBS", {}).items():
             if words and not any(word in f"{module.name} {name}" for word in words):
                 continue
             row = job()
