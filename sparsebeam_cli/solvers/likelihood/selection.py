@@ -114,8 +114,9 @@ def signal_surprises(fit: Fit, null: Scatter, may_cohere: bool = False) -> Real:
         heard = np.minimum(heard, surprise(1 + ratios, data.n_eddies))
     if data.n_snapshots < 2 or not snr.size:
         # Points that are placed together match one snapshot better than each would alone.
+        # Those after the first share that gain.
         used = (1 - min(null.dof / fit.fields.shape[1], 1)) * (len(heard) > 1)
-        return heard / (1 + used / data.n_looks)
+        return heard / (1 + used / (max(len(heard) - 1, 1) * data.n_looks))
     # The snapshots prove that there is a signal, so it need only have much of its wavefront:
     # in its loudest bin, or in as many bins as its error differs in.
     spare = max(fit.fields.shape[1] - len(model.origins), 1)
